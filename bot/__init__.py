@@ -1,0 +1,1 @@
+"""Flopgate: a GitHub App for projects whose CI needs scarce GPUs."""

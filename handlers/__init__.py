@@ -1,0 +1,1 @@
+"""What comes in: webhook events, the runner API and pages."""

@@ -1,0 +1,1 @@
+"""What goes out: checks, comments and pages, as Jinja templates."""
