@@ -1,0 +1,1 @@
+"""The pipeline file: its schema, its expressions and its filters. Pure."""

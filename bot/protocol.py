@@ -1,0 +1,161 @@
+"""The messages between server and runner. docs/runner-protocol.md lists the routes.
+
+Unknown fields are ignored, so that either side can be upgraded first.
+"""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from bot.pipeline.job import Defaults, Job
+from bot.results import Comparison, Measurement
+
+PREFIX = "/runner/v1"
+CHECKSUM_HEADER = "X-Flopgate-Sha256"
+MAX_LOG_BYTES = 64 * 2**20
+MAX_LOG_CHUNK_BYTES = 2**20
+MAX_RESULT_BYTES = 24 * 2**20
+MAX_ARCHIVE_BYTES = 20 * 2**30
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Gpu(Message):
+    id: str
+    name: str
+
+
+class Offer(Message):
+    """What a runner has, sent with every request for work."""
+
+    labels: list[str]
+    gpus: list[Gpu]
+    slots: int
+    containers: bool
+    host_jobs: bool
+    fork_host_jobs: bool
+    holding: list[str]
+    """Attempts that it still runs or cleans up. Any other of its attempts is gone."""
+
+
+class ArtifactRef(Message):
+    attempt_id: str
+    job: str
+    sha256: str
+
+
+class Side(Message):
+    """A commit to check out, and the artifacts that were built from it."""
+
+    name: Literal["head", "base", "tag", "ref"]
+    label: str
+    """What people call it: `main`, `v1.2`."""
+    sha: str
+    artifacts: list[ArtifactRef] = Field(default_factory=list)
+    fails: bool = False
+    """Whether a regression against this baseline fails the job."""
+    unavailable: str | None = None
+    """Why this baseline cannot be measured, where the server knows already."""
+
+
+class Task(Message):
+    """One leg of a job, as it is queued. It holds no secret."""
+
+    name: str
+    job: Job
+    env: dict[str, str]
+    defaults: Defaults
+    contexts: dict[str, JsonValue]
+    """`github`, `inputs`, `matrix`, `strategy` and `needs`; the runner adds the rest."""
+    repository_id: int
+    clone_url: str
+    fork: bool
+    side: Side
+    """What the steps run on: the head, or a baseline that this task builds artifacts for."""
+    base_sha: str
+    """With `checkout.merge`, the commit that is merged into the head. Empty if there is none."""
+    baselines: list[Side] = Field(default_factory=list)
+    chosen_tests: list[str] = Field(default_factory=list)
+    runs_on: list[str]
+    gpus: int | Literal["all"]
+    timeout_seconds: float
+
+
+class Assignment(Message):
+    attempt_id: str
+    token: str = Field(repr=False)
+    """Authorises this attempt's routes, for as long as the lease lasts."""
+    task: Task
+    gpus: list[Gpu]
+    secrets: dict[str, str] = Field(repr=False)
+    withheld_secrets: list[str]
+    """Named by the job, but unset or closed to forks. They are empty."""
+
+
+class GitToken(Message):
+    token: str = Field(repr=False)
+
+
+class ImagePin(Message):
+    image: str
+    digest: str | None
+    """A reference by digest. Sent as None it only asks; answered as None nothing is pinned."""
+
+
+class LogOffset(Message):
+    size: int
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    REGRESSED = "regressed"
+    CONFLICT = "conflict"
+    CANCELLED = "cancelled"
+    MACHINE_FAULT = "machine_fault"
+    """Not the commit's doing, so the job is tried again."""
+
+
+class Annotation(Message):
+    level: Literal["notice", "warning", "failure"]
+    message: str
+    title: str | None = None
+    path: str | None = None
+    line: int | None = None
+
+
+class BaselineReport(Message):
+    side: Side
+    comparison: Comparison
+    """Where `side.unavailable` is set, it holds the head's figures alone."""
+
+
+class ChangedFile(Message):
+    path: str
+    mode: Literal["100644", "100755", "120000"]
+    content_base64: str | None
+    """None for a deleted file."""
+
+
+class Changes(Message):
+    patch: str
+    files: list[ChangedFile]
+
+
+class Result(Message):
+    """The end of an attempt. Sending it confirms that nothing of the job is left running."""
+
+    outcome: Outcome
+    reason: str = ""
+    log_tail: str = ""
+    outputs: dict[str, str] = Field(default_factory=dict)
+    annotations: list[Annotation] = Field(default_factory=list)
+    summary: str = ""
+    baselines: list[BaselineReport] = Field(default_factory=list)
+    measurements: list[Measurement] = Field(default_factory=list)
+    """The head's median for each case and metric."""
+    changes: Changes | None = None
