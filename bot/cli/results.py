@@ -1,0 +1,197 @@
+"""`flopgate results` and `flopgate compare`: the readers and the judge, on local files."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import click
+from pydantic import BaseModel, ValidationError
+
+from bot import results as benchmarks
+from bot.results import CaseResult, Comparison, Measurement, ReadOptions, Round, Rules, Verdict
+
+Command = TypeVar("Command", bound=Callable[..., None])
+Model = TypeVar("Model", bound=BaseModel)
+
+_MEASUREMENT_FIELDS = {"case", "metric", "value", "unit", "better"}
+_WORST_FIRST: tuple[Verdict, ...] = ("regressed", "broken", "missing", "improved", "new")
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+def _reading_flags(command: Command) -> Command:
+    for flag in (
+        click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+        click.option(
+            "--better",
+            multiple=True,
+            metavar="[GLOB=]lower|higher",
+            help="The direction where the unit does not tell, or for matching metrics or cases.",
+        ),
+        click.option("--unit", help="The unit of metrics that name none."),
+        click.option("--where", multiple=True, metavar="COLUMN=GLOB", help="Keep only such rows."),
+        click.option(
+            "--metric", "metrics", multiple=True, metavar="GLOB", help="Read this metric."
+        ),
+        click.option("--key", "keys", multiple=True, metavar="COLUMN", help="Name cases by it."),
+    ):
+        command = flag(command)
+    return command
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@_reading_flags
+def results(file: Path, as_json: bool, **flags: Any) -> None:
+    """Show the measurements in a benchmark's results FILE."""
+    measurements = _read(file, _read_options(**flags))
+    numbers = [
+        each.model_copy(update={"value": value})
+        for each in measurements
+        if (value := each.value or each.discarded)
+    ]
+    if not numbers:
+        raise BadInput(f"{file}: no case has a usable value")
+    if as_json:
+        rows = [each.model_dump(include=_MEASUREMENT_FIELDS) for each in numbers]
+        click.echo(json.dumps({"measurements": rows, "tests": []}, indent=2))
+    else:
+        _print_table(["case", "metric", "value", "better"], [*map(_measurement_row, measurements)])
+
+
+@click.command()
+@click.option("--base", "bases", multiple=True, required=True, type=click.Path(path_type=Path))
+@click.option("--head", "heads", multiple=True, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "--threshold",
+    "thresholds",
+    multiple=True,
+    metavar="[CASES=]LIMIT[,LIMIT]",
+    help="The worsening to tolerate, such as 5% or 'gemm/*=15%,10us'. The first match applies.",
+)
+@click.option(
+    "--max-rounds",
+    type=click.IntRange(min=1),
+    default=benchmarks.DEFAULT_MAX_ROUNDS,
+    show_default=True,
+    help="The most rounds to ask for. Under 3, only thresholds judge.",
+)
+@click.option("--final", is_flag=True, help="No more rounds can be run: judge these.")
+@_reading_flags
+def compare(
+    bases: Sequence[Path],
+    heads: Sequence[Path],
+    thresholds: Sequence[str],
+    max_rounds: int,
+    final: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Judge head against base. Give one --base and one --head file for each round.
+
+    Exits 1 if a case regressed, or is broken or missing at head.
+    """
+    if len(bases) != len(heads):
+        raise click.UsageError(f"{len(bases)} --base and {len(heads)} --head: give them in pairs")
+    options = _read_options(**flags)
+    rules = _validated(Rules, thresholds=[*map(_threshold, thresholds)], max_rounds=max_rounds)
+    rounds = [
+        Round(base=_read(base, options), head=_read(head, options))
+        for base, head in zip(bases, heads, strict=True)
+    ]
+    comparison = benchmarks.compare(rounds, rules, final=final)
+    if not comparison.failed and all(case.head is None for case in comparison.cases):
+        raise BadInput(f"{heads[0]}: no case has a usable value")
+    if as_json:
+        click.echo(comparison.model_dump_json(indent=2))
+    else:
+        _print_comparison(comparison)
+    click.get_current_context().exit(1 if comparison.failed else 0)
+
+
+def _read_options(where: Sequence[str], better: Sequence[str], **plain: Any) -> ReadOptions:
+    filters: dict[str, list[str]] = {}
+    for each in where:
+        column, equals, glob = each.partition("=")
+        if not equals:
+            raise click.UsageError(f"--where {each}: write it as COLUMN=GLOB")
+        filters.setdefault(column, []).append(glob)
+    directions = {glob: word for glob, _, word in (each.rpartition("=") for each in better)}
+    if "" in directions and len(directions) > 1:
+        raise click.UsageError("--better: give either one direction, or a glob with each")
+    direction = directions.get("") or directions or None
+    return _validated(ReadOptions, where=filters, better=direction, **plain)
+
+
+def _threshold(text: str) -> dict[str, str]:
+    cases, _, limits = text.rpartition("=")
+    kinds = {"percent" if "%" in limit else "absolute": limit for limit in limits.split(",")}
+    return {"cases": cases or "*", **kinds}
+
+
+def _validated(model: type[Model], **values: Any) -> Model:
+    try:
+        return model(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        message = first["msg"].removeprefix("Value error, ")
+        raise click.UsageError(f"{first['loc'][0]}: {message}") from None
+
+
+def _read(file: Path, options: ReadOptions) -> list[Measurement]:
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(benchmarks.MAX_RESULTS_BYTES + 1)
+        measurements = benchmarks.read_measurements(data, str(file), options, qualify=False)
+    except OSError as error:
+        raise BadInput(f"{file}: {error.strerror}") from None
+    except benchmarks.ResultsError as error:
+        raise BadInput(str(error)) from None
+    for each in measurements:
+        if each.problem and not each.skipped:
+            click.echo(f"{file}: {each.case} ({each.metric}): {each.problem}", err=True)
+    return measurements
+
+
+def _measurement_row(each: Measurement) -> list[str]:
+    value = each.problem or _amount(each.value, each.unit)
+    return [each.case, each.metric, value, each.better or "unknown"]
+
+
+def _print_comparison(comparison: Comparison) -> None:
+    order = list(dict.fromkeys((*_WORST_FIRST, *get_args(Verdict))))
+    cases = sorted(comparison.cases, key=lambda case: order.index(case.verdict))
+    header = ["verdict", "case", "metric", "base", "head", "change", "95% interval", "note"]
+    _print_table(header, [*map(_case_row, cases)])
+    counts = Counter(case.verdict for case in cases)
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    click.echo(f"\nAfter round {comparison.rounds}: {tally}.")
+    if comparison.another_round:
+        click.echo("Not settled yet: run both sides again, and add the new --base and --head.")
+
+
+def _case_row(case: CaseResult) -> list[str]:
+    return [
+        case.verdict,
+        case.case,
+        case.metric,
+        _amount(case.base, case.unit),
+        _amount(case.head, case.unit),
+        "" if case.change is None else f"{case.change:+.1%}",
+        "" if case.low is None else f"{case.low:+.1%} to {case.high:+.1%}",
+        case.note or "",
+    ]
+
+
+def _amount(value: float | None, unit: str) -> str:
+    return "" if value is None else f"{value:.6g} {unit}".strip()
+
+
+def _print_table(header: list[str], rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    for row in (header, *rows):
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,104 @@
+"""The statistics: what the rounds so far say about one case.
+
+Everything works on losses: the logarithm of head over base in one round, with the sign chosen
+so that positive is worse. Pairing cancels drift, and logarithms treat times and rates alike.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+from typing import Self
+
+from bot.results.student import critical_value
+
+FALSE_ALARM_RATE = 0.01
+"""For the whole comparison: all cases and all rounds together."""
+MIN_ROUNDS = 3
+NOISE_FLOOR = 0.005
+"""Timers tick in steps, so a few rounds can agree exactly by chance."""
+AGREEMENT = 0.75
+"""The share of rounds that must point the same way, so that lucky runs cannot carry a verdict."""
+LENIENCY = 0.7
+"""Early estimates are rough: a case stays in doubt on this share of the trend it needs."""
+GLARING = 0.1
+"""A median loss this large is worth more rounds, however noisy the case."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How the false-alarm rate is shared among the cases and the looks at each."""
+
+    cases: int
+    max_rounds: int
+    first_verdict: int
+
+    @classmethod
+    def of(cls, cases: int, max_rounds: int) -> Self:
+        # A case that flips between two speeds can look perfectly steady: slow at head and fast
+        # at base, n rounds in a row, with a chance of up to 4^-n. No t-test sees that coming.
+        cases = max(cases, 1)
+        return cls(cases, max_rounds, math.ceil(math.log(cases / FALSE_ALARM_RATE, 4)))
+
+    def risk(self, *, last: bool) -> float:
+        """Half of a case's share is kept for the last look; the earlier looks split the rest."""
+        earlier_looks = max(self.max_rounds - self.first_verdict, 1)
+        return FALSE_ALARM_RATE / self.cases / 2 / (1 if last else earlier_looks)
+
+    def trim(self, rounds: int) -> int:
+        """How many rounds to set aside at each extreme, out of those beyond the necessary."""
+        return max(rounds - self.first_verdict, 0) // 4
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A trimmed mean of losses, with the standard error of Tukey and McLaughlin."""
+
+    losses: Sequence[float]
+    loss: float
+    error: float
+    freedom: int
+
+    @classmethod
+    def of(cls, losses: Sequence[float], trim: int) -> Self:
+        """From two or more losses in ascending order."""
+        count = len(losses)
+        kept = losses[trim : count - trim]
+        winsorized = [kept[0]] * trim + list(kept) + [kept[-1]] * trim
+        centre = fmean(winsorized)
+        squares = sum((each - centre) ** 2 for each in winsorized)
+        error = math.sqrt(squares / len(kept) / (len(kept) - 1))
+        return cls(losses, fmean(kept), max(error, NOISE_FLOOR / math.sqrt(count)), len(kept) - 1)
+
+    @property
+    def margin(self) -> float:
+        """Half the width of the 95% interval."""
+        return critical_value(0.025, self.freedom) * self.error
+
+    def proves_change(self, plan: Plan, *, last: bool) -> bool:
+        rounds = len(self.losses)
+        agreeing = sum(each * self.loss > 0 for each in self.losses)
+        return (
+            rounds >= (MIN_ROUNDS if last else plan.first_verdict)
+            and agreeing >= AGREEMENT * rounds
+            and abs(self.loss) > critical_value(plan.risk(last=last), self.freedom) * self.error
+        )
+
+    def hints_at_loss(self, limit: float, plan: Plan) -> bool:
+        """Whether more rounds could well prove a loss over the limit."""
+        if self.losses[0] > limit or median(self.losses) > max(limit, GLARING):
+            return True  # One wild run can drown these in the mean until it is trimmed.
+        return self.loss + self.error > limit and self._progress(plan) > LENIENCY
+
+    def hints_at_gain(self, limit: float, plan: Plan) -> bool:
+        """A missed gain harms nobody, so it takes a stronger hint to spend rounds on one."""
+        return -self.loss - self.margin > limit and -self._progress(plan) > 1
+
+    def _progress(self, plan: Plan) -> float:
+        """The t that this trend reaches by the last round, as a share of the t it needs."""
+        horizon = max(plan.max_rounds, len(self.losses), DEFAULT_HORIZON)
+        projected = self.loss / self.error * math.sqrt(horizon / len(self.losses))
+        return projected / critical_value(plan.risk(last=True), horizon - 1)
+
+
+DEFAULT_HORIZON = 10

@@ -1,0 +1,124 @@
+"""Any long or wide CSV, Triton's and FlyDSL's among them: which columns name, which measure."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from bot.results import units
+from bot.results.formats.table import Row, Table
+from bot.results.options import ReadOptions, matches
+from bot.results.records import Reading, Record, Unreadable, is_number, label, name_from
+
+_SPREAD = re.compile(r"(?<![A-Za-z])(?i:min|max|std|stdev|stddev|err|error)(?![a-z])")
+_BOOKKEEPING = re.compile(
+    r"|run|run_id|round|rep|repeat|repetition|trial|iterations?|samples|date|timestamp|commit"
+    r"|status|error|units?|metric",
+    re.I,
+)
+"""Columns that never name a case. The nameless one is the index that pandas writes."""
+_NOT_APPLICABLE = ("-", "--", "n/a")
+_SKIPPED = ("skip", "skipped")
+_FAILED = re.compile(r"fail|err|oom|crash|timeout|timed|missing|broken|abort", re.I)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    keys: list[str]
+    metrics: list[str]
+    main: list[str]
+
+
+def read(table: Table, options: ReadOptions) -> list[Record]:
+    if not table.rows:
+        raise Unreadable("it has a header and no rows, or is of an unknown format")
+    layout = _layout(table, options)
+    for name, count in Counter(table.header).items():
+        if count > 1 and name in (*layout.keys, *layout.metrics):
+            raise Unreadable(f"{count} columns are named {name!r}")
+    if not options.keys:
+        _check_keys_tell_rows_apart(table, layout, options)
+    return [_record(row, layout) for row in table.rows]
+
+
+def _layout(table: Table, options: ReadOptions) -> _Layout:
+    """The keys stand left of the first metric, unless the options say otherwise."""
+    columns = [name for name in table.header if not _BOOKKEEPING.fullmatch(name)]
+    free = [name for name in columns if name not in options.keys]
+    measured = [name for name in free if units.direction(units.in_name(name))]
+    measured = [name for name in free if name.lower() == "value"] or measured
+    chosen = [name for name in free if any(matches(name, glob) for glob in options.metrics)]
+    measured = measured or _without_units(table, free, has_keys=bool(options.keys)) or chosen
+    if not measured:
+        raise Unreadable("unknown format: no column holds measurements; name them with `metrics`")
+    start = min(columns.index(name) for name in measured + chosen)
+    keys = options.keys or columns[:start] or [n for n in free if _holds_words(table, n)]
+    main = [name for name in measured if not _SPREAD.search(name)] or measured
+    return _Layout(keys, [name for name in free if name not in keys], main)
+
+
+def _without_units(table: Table, columns: list[str], *, has_keys: bool) -> list[str]:
+    """Triton marks no split: parameters are words or whole numbers, and results are not."""
+    numeric = [name for name in columns[0 if has_keys else 1 :] if not _holds_words(table, name)]
+    if has_keys:
+        return numeric
+    for index, name in enumerate(numeric):
+        if not all(label(cell).lstrip("-").isdigit() for cell in table.column(name) if cell):
+            return numeric[index:]
+    return numeric[-1:]
+
+
+def _holds_words(table: Table, column: str) -> bool:
+    return not any(is_number(cell.replace(",", "")) for cell in table.column(column))
+
+
+def _check_keys_tell_rows_apart(table: Table, layout: _Layout, options: ReadOptions) -> None:
+    """Rows with one name count as repetitions, which is wrong if another parameter differs."""
+    others = [
+        name
+        for name in layout.metrics
+        if name not in (*layout.main, *options.where, *options.metrics)
+        and not (units.in_name(name) or _SPREAD.search(name))
+    ]
+    seen: dict[tuple[str, str], Row] = {}
+    for row in table.rows:
+        first = seen.setdefault((name_from(row.cells, layout.keys), _cell(row, "metric")), row)
+        for name in others:
+            if row.cells[name] != first.cells[name]:
+                raise Unreadable(
+                    f"lines {first.line} and {row.line} have the same case name but differ in "
+                    f"{name!r}; name the columns that tell cases apart with `keys`"
+                )
+
+
+def _cell(row: Row, name: str) -> str:
+    """The cell of a conventional column, in any capitalisation."""
+    return next((cell for column, cell in row.cells.items() if column.lower() == name), "")
+
+
+def _record(row: Row, layout: _Layout) -> Record:
+    status = _cell(row, "status")
+    error = f"the status is {status!r}" if _FAILED.match(status) else None
+    results = [row.cells[name].lower() for name in layout.main]
+    skipped = status.lower() in _SKIPPED or all(cell in _SKIPPED for cell in results)
+    # A blank beside a number is a metric that does not apply. A row of blanks has failed.
+    absent = ("", *_NOT_APPLICABLE, *_SKIPPED)
+    has_result = any(cell not in absent for cell in results)
+    return Record(
+        name_from(row.cells, layout.keys),
+        [
+            _reading(row, name, main=name in layout.main)
+            for name in layout.metrics
+            if not has_result or row.cells[name].lower() not in absent
+        ],
+        row.cells,
+        error=error,
+        skip="" if skipped else None,
+        needs_file_name=True,
+        line=row.line,
+    )
+
+
+def _reading(row: Row, column: str, *, main: bool) -> Reading:
+    metric = (column.lower() == "value" and _cell(row, "metric")) or column
+    row_unit = (_cell(row, "unit") or _cell(row, "units")) if main else ""
+    return Reading(metric, row.cells[column], units.in_name(metric) or row_unit, main)

@@ -1,0 +1,25 @@
+"""pytest-benchmark's JSON, from `--benchmark-json` or a saved run."""
+
+from typing import Any
+
+from bot.results.formats.documents import lists_entries_with, scalars
+from bot.results.records import Reading, Record
+
+
+def recognises(document: Any) -> bool:
+    return lists_entries_with(document, "benchmarks", "fullname", "stats")
+
+
+def read(document: Any) -> list[Record]:
+    return [_record(entry) for entry in document["benchmarks"]]
+
+
+def _record(entry: Any) -> Record:
+    stats = entry["stats"]
+    readings = [
+        Reading("median", stats["median"], "s"),
+        *(Reading(name, stats.get(name), "s", main=False) for name in ("mean", "min", "max")),
+        Reading("ops", stats.get("ops"), "ops/s", main=False),
+    ]
+    fields = scalars(entry.get("params") or {}) | scalars(entry)
+    return Record(str(entry["fullname"]), readings, fields)

@@ -1,0 +1,78 @@
+"""The serving, throughput and latency benchmarks of vLLM and sglang."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from bot.results.formats.documents import scalars
+from bot.results.records import Reading, Record, label
+
+_MARKS = ("output_throughput", "tokens_per_second", "avg_latency")
+_RATES = {
+    "request_throughput": "req/s",
+    "requests_per_second": "req/s",
+    "request_goodput": "req/s",
+    "input_throughput": "tok/s",
+    "output_throughput": "tok/s",
+    "total_token_throughput": "tok/s",
+    "tokens_per_second": "tok/s",
+}
+_RENAMED = {"total_throughput": "total_token_throughput", "request_goodput:": "request_goodput"}
+_LATENCY = re.compile(r"(mean|median|p[\d.]+)_\w+_ms")
+_NAMES = ("model_id", "tag", "label", "deployment", "dataset_name")
+_SETTINGS = {
+    "request_rate": "rate",
+    "max_concurrency": "concurrency",
+    "batch_size": "batch",
+    "input_len": "in",
+    "random_input_len": "in",
+    "output_len": "out",
+    "random_output_len": "out",
+    "sharegpt_output_len": "out",
+    "num_prompts": "prompts",
+    "num_requests": "prompts",
+}
+
+
+def recognises(document: Any) -> bool:
+    return any(isinstance(run, dict) and run.keys() & _MARKS for run in _runs(document))
+
+
+def read(document: Any) -> list[Record]:
+    return [_record(run) for run in _runs(document)]
+
+
+def _runs(document: Any) -> list[Any]:
+    return document if isinstance(document, list) else [document]
+
+
+def _record(run: Any) -> Record:
+    fields = {_RENAMED.get(key, key): value for key, value in scalars(run).items()}
+    fields |= {mark: None for mark in _MARKS if run.get(mark, 0) is None}
+    if model := fields.get("model") or (run.get("server_info") or {}).get("model_path"):
+        fields.setdefault("model_id", model)
+    words = [label(fields[key]) for key in _NAMES if fields.get(key)]
+    words += [f"{short}={label(fields[key])}" for key, short in _SETTINGS.items() if key in fields]
+    return Record(
+        " ".join(words),
+        [reading for key, value in fields.items() if (reading := _reading(key, value))],
+        fields,
+        error=_lost_requests(fields),
+        needs_file_name="model_id" not in fields,
+    )
+
+
+def _reading(key: str, value: Any) -> Reading | None:
+    if key in _RATES:
+        return Reading(key, value, _RATES[key], main=key != "request_goodput")
+    if _LATENCY.fullmatch(key):
+        return Reading(key, value, "ms", main=key.startswith("median"))
+    return Reading(key, value, "s") if key == "avg_latency" else None
+
+
+def _lost_requests(fields: Mapping[str, Any]) -> str | None:
+    """A server that drops requests looks faster for it."""
+    completed, sent = fields.get("completed"), fields.get("num_prompts")
+    if completed is not None and sent is not None and completed < sent:
+        return f"only {completed} of {sent} requests completed"
+    return None

@@ -1,0 +1,94 @@
+"""Finding the table in a CSV file, whatever its separator and whatever stands above it."""
+
+import csv
+import io
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+
+from bot.results.records import Unreadable, is_number
+
+_SEPARATORS = ",;\t|"
+_SAMPLE_ROWS = 200
+
+_Line = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: dict[str, str]
+    width: int
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[Row]
+
+    def column(self, name: str) -> list[str]:
+        return [row.cells[name] for row in self.rows]
+
+    def require_whole_rows(self, width: int | None = None) -> None:
+        for row in self.rows:
+            if row.width < (width or len(self.header)):
+                raise Unreadable(
+                    f"line {row.line} is truncated: it has {row.width} of {len(self.header)} fields"
+                )
+
+
+def parse_table(text: str) -> Table:
+    starts = {each: _header_and_fit(_split(text, each, _SAMPLE_ROWS)) for each in _SEPARATORS}
+    separator = max(starts, key=lambda each: starts[each][1])
+    start, fit = starts[separator]
+    if not fit:
+        raise Unreadable("unknown format: it is not JSON, an nccl-tests log or CSV with a header")
+    (_, names), *body = _split(text, separator)[start:]
+    header = _without_padding(names)
+    rows = [_row(line, cells, header) for line, cells in body if cells != names]
+    return Table(header, rows)
+
+
+def _split(text: str, separator: str, limit: int | None = None) -> list[_Line]:
+    """The rows that are neither blank nor comments, each with its line number."""
+    stream = io.StringIO(text, newline=None)
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=limit is None)
+    try:
+        lines = [(reader.line_num, [cell.strip() for cell in row]) for row in islice(reader, limit)]
+    except csv.Error as error:
+        if limit:
+            return []
+        raise Unreadable(f"line {reader.line_num} is truncated or malformed: {error}") from None
+    return [(line, row) for line, row in lines if any(row) and not row[0].startswith("# ")]
+
+
+def _header_and_fit(lines: list[_Line]) -> tuple[int, int]:
+    """Where the header is, and how many cells line up under it (0 if there is no header)."""
+    widths = Counter(len(cells) for _, cells in lines)
+    best = (0, 0)
+    for index, (_, cells) in enumerate(lines):
+        names = _without_padding(cells)
+        fit = widths[len(cells)] * len(names)
+        if fit > best[1] and _could_be_header(names):
+            best = (index, fit)
+        elif best[1] and any(map(is_number, cells)):
+            break  # The data has begun.
+    return best
+
+
+def _could_be_header(names: list[str]) -> bool:
+    # Only the first name may be empty: pandas writes its index so.
+    return len(names) > 1 and all(names[1:]) and not any(map(is_number, names))
+
+
+def _without_padding(cells: list[str]) -> list[str]:
+    return cells[: max(index for index, cell in enumerate(cells) if cell) + 1]
+
+
+def _row(line: int, cells: list[str], header: list[str]) -> Row:
+    if any(cells[len(header) :]):
+        raise Unreadable(
+            f"line {line} has {len(cells)} fields and the header {len(header)}; "
+            "quote the cells that hold the separator"
+        )
+    return Row(line, dict(zip_longest(header, cells[: len(header)], fillvalue="")), len(cells))
