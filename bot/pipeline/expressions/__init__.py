@@ -1,0 +1,17 @@
+"""`${{ }}` and `if:`, in the grammar of GitHub Actions."""
+
+from bot.pipeline.expressions.analysis import condition_references, references
+from bot.pipeline.expressions.evaluation import Scope, holds, render, resolve
+from bot.pipeline.expressions.values import ExpressionError, as_text, truthy
+
+__all__ = [
+    "ExpressionError",
+    "Scope",
+    "as_text",
+    "condition_references",
+    "holds",
+    "references",
+    "render",
+    "resolve",
+    "truthy",
+]

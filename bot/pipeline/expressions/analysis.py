@@ -1,0 +1,102 @@
+"""What an expression reads, found without evaluating it."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from pydantic import BaseModel, JsonValue
+
+from bot.pipeline.expressions.parser import children, parse_condition, parse_template
+from bot.pipeline.expressions.tree import Access, Call, Constant, Context, Node, Operation, Parsed
+
+ContextPath = tuple[str, ...]
+"""Such as `("needs", "*", "result")`, in lower case."""
+
+ANY = "*"
+"""In a path: a `*`, a list index, or a key that is only known at run time."""
+
+Location = tuple[str | int, ...]
+"""Keys and list indexes that lead to a value."""
+
+
+def calls(node: Node) -> Iterator[Call]:
+    if isinstance(node, Call):
+        yield node
+    for child in children(node):
+        yield from calls(child)
+
+
+def _path(node: Node) -> ContextPath | None:
+    match node:
+        case Context(name):
+            return (name.lower(),)
+        case Access(Context(name), keys):
+            names = (key.value if isinstance(key, Constant) else None for key in keys)
+            return (name.lower(), *(n.lower() if isinstance(n, str) else ANY for n in names))
+    return None
+
+
+def paths_read(node: Node) -> Iterator[ContextPath]:
+    rest = children(node)
+    if path := _path(node):
+        yield path
+        rest = rest[1:]
+    for child in rest:
+        yield from paths_read(child)
+
+
+def paths_shown(node: Node) -> Iterator[ContextPath]:
+    """The paths whose text can come out in the result, unlike those that are only tested."""
+    if path := _path(node):
+        yield path
+        return
+    match node:
+        case Access(base, _):
+            yield from paths_shown(base)
+        case Operation("&&", operands):
+            # An earlier operand is the result only when it is empty, false or zero.
+            yield from paths_shown(operands[-1])
+        case Operation("||", operands):
+            yield from (path for operand in operands for path in paths_shown(operand))
+        case Call(function, operands) if function.passes_text:
+            yield from (path for operand in operands for path in paths_shown(operand))
+
+
+def leaves(value: object, at: Location = ()) -> Iterator[tuple[Location, object]]:
+    """Every single value inside a model, mapping or list, with the keys that lead to it."""
+    if isinstance(value, BaseModel):
+        for name, field in type(value).model_fields.items():
+            if name in value.model_fields_set:
+                yield from leaves(getattr(value, name), (*at, field.alias or name))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from leaves(item, (*at, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from leaves(item, (*at, index))
+    else:
+        yield at, value
+
+
+def _expressions(value: object) -> Iterator[Parsed]:
+    if isinstance(value, str):
+        yield from (part for part in parse_template(value) if isinstance(part, Parsed))
+    elif isinstance(value, BaseModel):
+        for name, item in value:
+            is_condition = name == "if_" and item
+            yield from [parse_condition(item)] if is_condition else _expressions(item)
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _expressions(item)
+
+
+def _known_paths(expression: Parsed) -> set[ContextPath]:
+    return {tuple(takewhile(ANY.__ne__, path)) for path in paths_read(expression.tree)}
+
+
+def references(value: JsonValue | BaseModel) -> set[ContextPath]:
+    """The context paths used anywhere inside. A `*` or a computed key ends a path."""
+    return {path for expression in _expressions(value) for path in _known_paths(expression)}
+
+
+def condition_references(condition: str | None) -> set[ContextPath]:
+    return _known_paths(parse_condition(condition)) if condition else set()

@@ -1,0 +1,121 @@
+"""Gives expressions their values."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import JsonValue
+
+from bot.pipeline.expressions.analysis import calls
+from bot.pipeline.expressions.functions import STATUS_FUNCTIONS
+from bot.pipeline.expressions.parser import (
+    parse_condition,
+    parse_expression,
+    parse_template,
+    whole_source,
+)
+from bot.pipeline.expressions.tree import Access, Call, Constant, Context, Node, Operation
+from bot.pipeline.expressions.values import (
+    ExpressionError,
+    as_text,
+    concatenate,
+    equal,
+    less,
+    member,
+    members,
+    truthy,
+)
+
+_OPERATORS: dict[str, Callable[..., bool]] = {
+    "!": lambda a: not truthy(a),
+    "==": equal,
+    "!=": lambda a, b: not equal(a, b),
+    "<": less,
+    ">": lambda a, b: less(b, a),
+    "<=": lambda a, b: less(a, b) or equal(a, b),
+    ">=": lambda a, b: less(b, a) or equal(a, b),
+}
+
+
+@dataclass(frozen=True)
+class Scope:
+    contexts: Mapping[str, JsonValue]
+    """By lower-case name. Whatever is missing reads as null."""
+    status: Literal["success", "failure", "cancelled", "skipped"] = "success"
+    """With `skipped`, the only status function that is true is `always()`."""
+    hash_files: Callable[[list[str]], str] | None = None
+
+
+def render(template: str, scope: Scope) -> str:
+    """The text with each `${{ }}` filled in. What is filled in is never expanded again."""
+    return concatenate(
+        part if isinstance(part, str) else as_text(_evaluate(part.tree, scope))
+        for part in parse_template(template)
+    )
+
+
+def resolve(value: JsonValue, scope: Scope) -> JsonValue:
+    """Renders all text inside. A string that is one whole `${{ }}` keeps its result's type."""
+    if isinstance(value, list):
+        return [resolve(item, scope) for item in value]
+    if isinstance(value, dict):
+        return {key: resolve(item, scope) for key, item in value.items()}
+    if not isinstance(value, str):
+        return value
+    if (source := whole_source(value)) is None:
+        return render(value, scope)
+    return _evaluate(parse_expression(source).tree, scope)
+
+
+def holds(condition: str | bool | None, scope: Scope) -> bool:
+    """An `if:`. Unless it calls a status function, it also requires `success()`."""
+    succeeding = scope.status == "success"
+    if not isinstance(condition, str) or not condition:
+        return succeeding and condition is not False
+    tree = parse_condition(condition).tree
+    minds_status = any(call.function.name in STATUS_FUNCTIONS for call in calls(tree))
+    return (succeeding or minds_status) and truthy(_evaluate(tree, scope))
+
+
+def _evaluate(node: Node, scope: Scope) -> JsonValue:
+    match node:
+        case Constant(constant):
+            return constant
+        case Context(name):
+            return scope.contexts.get(name.lower())
+        case Access():
+            return _access(node, scope)
+        case Call():
+            return _call(node, scope)
+        case Operation("&&" | "||" as operator, operands):
+            for operand in operands:
+                value = _evaluate(operand, scope)
+                if truthy(value) == (operator == "||"):
+                    break
+            return value
+        case _:
+            return _OPERATORS[node.operator](*(_evaluate(o, scope) for o in node.operands))
+
+
+def _access(node: Access, scope: Scope) -> JsonValue:
+    found = [_evaluate(node.base, scope)]
+    for key in node.keys:
+        if key is None:
+            found = [item for container in found for item in members(container)]
+        else:
+            name = _evaluate(key, scope)
+            found = [item for container in found for item in member(container, name)]
+    if None in node.keys:
+        return found
+    return found[0] if found else None
+
+
+def _call(node: Call, scope: Scope) -> JsonValue:
+    arguments = [_evaluate(operand, scope) for operand in node.operands]
+    if node.function.apply:
+        return node.function.apply(*arguments)
+    if node.function.name in STATUS_FUNCTIONS:
+        return node.function.name in ("always", scope.status)
+    if scope.hash_files is None:
+        raise ExpressionError("`hashFiles` needs a checkout. Use it in a step or a cache key.")
+    return scope.hash_files([as_text(argument) for argument in arguments])

@@ -1,0 +1,96 @@
+"""The functions that an expression may call."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from pydantic import JsonValue, TypeAdapter, ValidationError
+
+from bot.pipeline.expressions.values import ExpressionError, as_text, concatenate, equal
+from bot.pipeline.wording import quoted
+
+_JSON: TypeAdapter[JsonValue] = TypeAdapter(JsonValue)
+_FORMAT_PIECE = re.compile(r"\{\{|\}\}|\{([0-9]{1,3})\}|[{}]|[^{}]+")
+
+
+def _text_test(test: Callable[[str, str], bool]) -> Callable[[JsonValue, JsonValue], bool]:
+    def ignoring_case(text: JsonValue, part: JsonValue) -> bool:
+        if isinstance(text, list | dict) or isinstance(part, list | dict):
+            return False
+        return test(as_text(text).upper(), as_text(part).upper())
+
+    return ignoring_case
+
+
+def _contains(whole: JsonValue, part: JsonValue) -> bool:
+    if isinstance(whole, list):
+        return any(equal(item, part) for item in whole)
+    return _text_test(str.__contains__)(whole, part)
+
+
+def format_text(template: JsonValue, *values: JsonValue) -> str:
+    def pieces() -> Iterator[str]:
+        for piece in _FORMAT_PIECE.finditer(as_text(template)):
+            if piece[0] in ("{", "}"):
+                raise ExpressionError(
+                    f"`format` has a lone `{piece[0]}` in {quoted(template)}. "
+                    "Write `{0}` for a value, and a brace twice for the brace itself."
+                )
+            if piece[1] is None:
+                yield piece[0][0] if piece[0] in ("{{", "}}") else piece[0]
+            elif int(piece[1]) < len(values):
+                yield as_text(values[int(piece[1])])
+            else:
+                raise ExpressionError(f"`format` has no value for `{piece[0]}`. Count from 0.")
+
+    return concatenate(pieces())
+
+
+def _join(items: JsonValue, separator: JsonValue = ",") -> str:
+    if not isinstance(items, list):
+        return as_text(items)
+    between = as_text(separator)
+    return concatenate((between if i else "") + as_text(item) for i, item in enumerate(items))
+
+
+def _to_json(value: JsonValue) -> str:
+    return concatenate(json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(value))
+
+
+def _from_json(text: JsonValue) -> JsonValue:
+    try:
+        return _JSON.validate_json(as_text(text))
+    except ValidationError as error:
+        # The text itself stays out of the message: it may be a secret.
+        cause = error.errors()[0]["msg"] if as_text(text) else "The text is empty"
+        raise ExpressionError(f"`fromJSON` needs JSON. {cause}.") from None
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    parameters: str
+    least: int
+    most: int
+    apply: Callable[..., JsonValue] | None = None
+    """None where the answer comes from the scope."""
+    passes_text: bool = False
+    """Whether text in an argument can come out in the result."""
+
+
+STATUS_FUNCTIONS = ("success", "failure", "cancelled", "always")
+FUNCTIONS = {
+    function.name.lower(): function
+    for function in (
+        *(Function(name, "", 0, 0) for name in STATUS_FUNCTIONS),
+        Function("hashFiles", "pattern, ...", 1, 255),
+        Function("contains", "whole, part", 2, 2, _contains),
+        Function("startsWith", "text, start", 2, 2, _text_test(str.startswith)),
+        Function("endsWith", "text, end", 2, 2, _text_test(str.endswith)),
+        Function("format", "template, value, ...", 1, 255, format_text, passes_text=True),
+        Function("join", "list, separator", 1, 2, _join, passes_text=True),
+        Function("toJSON", "value", 1, 1, _to_json, passes_text=True),
+        Function("fromJSON", "text", 1, 1, _from_json, passes_text=True),
+    )
+}
