@@ -19,10 +19,10 @@ NOISE_FLOOR = 0.005
 """Timers tick in steps, so a few rounds can agree exactly by chance."""
 AGREEMENT = 0.75
 """The share of rounds that must point the same way, so that lucky runs cannot carry a verdict."""
-LENIENCY = 0.7
-"""Early estimates are rough: a case stays in doubt on this share of the trend it needs."""
 GLARING = 0.1
 """A median loss this large is worth more rounds, however noisy the case."""
+BLATANT = math.log(1.25)
+"""A change this large in every round is believed even if the rounds were cut short."""
 
 
 @dataclass(frozen=True)
@@ -75,30 +75,29 @@ class Evidence:
         """Half the width of the 95% interval."""
         return critical_value(0.025, self.freedom) * self.error
 
-    def proves_change(self, plan: Plan, *, last: bool) -> bool:
-        rounds = len(self.losses)
+    @property
+    def is_blatant(self) -> bool:
+        return self.losses[0] > BLATANT or self.losses[-1] < -BLATANT
+
+    def proves_change(self, risk: float) -> bool:
         agreeing = sum(each * self.loss > 0 for each in self.losses)
         return (
-            rounds >= (MIN_ROUNDS if last else plan.first_verdict)
-            and agreeing >= AGREEMENT * rounds
-            and abs(self.loss) > critical_value(plan.risk(last=last), self.freedom) * self.error
+            agreeing >= AGREEMENT * len(self.losses)
+            and abs(self.loss) > critical_value(risk, self.freedom) * self.error
         )
 
     def hints_at_loss(self, limit: float, plan: Plan) -> bool:
         """Whether more rounds could well prove a loss over the limit."""
         if self.losses[0] > limit or median(self.losses) > max(limit, GLARING):
             return True  # One wild run can drown these in the mean until it is trimmed.
-        return self.loss + self.error > limit and self._progress(plan) > LENIENCY
+        return self.loss > limit and self._is_on_course(plan)
 
     def hints_at_gain(self, limit: float, plan: Plan) -> bool:
         """A missed gain harms nobody, so it takes a stronger hint to spend rounds on one."""
-        return -self.loss - self.margin > limit and -self._progress(plan) > 1
+        return -self.loss - self.margin > limit and self._is_on_course(plan)
 
-    def _progress(self, plan: Plan) -> float:
-        """The t that this trend reaches by the last round, as a share of the t it needs."""
-        horizon = max(plan.max_rounds, len(self.losses), DEFAULT_HORIZON)
-        projected = self.loss / self.error * math.sqrt(horizon / len(self.losses))
-        return projected / critical_value(plan.risk(last=True), horizon - 1)
-
-
-DEFAULT_HORIZON = 10
+    def _is_on_course(self, plan: Plan) -> bool:
+        """Whether a change would be proved by the last round, if the trend held."""
+        error_by_then = self.error * math.sqrt(len(self.losses) / plan.max_rounds)
+        needed = critical_value(plan.risk(last=True), plan.max_rounds - 1)
+        return abs(self.loss) > needed * error_by_then

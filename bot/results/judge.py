@@ -8,7 +8,7 @@ from statistics import geometric_mean
 from bot.results.evidence import MIN_ROUNDS, Evidence, Plan
 from bot.results.limits import Limits
 from bot.results.model import CaseResult, Comparison, Round, Verdict
-from bot.results.options import Rules
+from bot.results.options import DEFAULT_RULES, Rules
 from bot.results.series import Pair, Series, follow
 
 QUIET = math.log(1.05)
@@ -24,17 +24,21 @@ class _Finding:
     evidence: Evidence | None = None
 
 
-def compare(rounds: Sequence[Round], rules: Rules = Rules(), *, final: bool = False) -> Comparison:  # noqa: B008
+def compare(
+    rounds: Sequence[Round], rules: Rules = DEFAULT_RULES, *, final: bool = False
+) -> Comparison:
     """Judge the rounds so far. Call it after each round until `another_round` is false.
 
     With `final`, time has run out: judge what there is and ask for no more.
     """
-    everything = follow(rounds)
-    judged = sum(1 for series in everything if series.pairs and series.better)
-    plan = Plan.of(judged, max(rules.max_rounds, len(rounds)))
     last = final or len(rounds) >= rules.max_rounds
+    if not rounds:
+        return Comparison(cases=[], rounds=0, another_round=not last)
+    # Counted in the first round, which runs everything, so that the plan never shifts.
+    judged = sum(1 for each in rounds[0].head if each.value and each.better)
+    plan = Plan.of(judged, max(rules.max_rounds, len(rounds)))
     cases, in_doubt = [], []
-    for series in everything:
+    for series in follow(rounds):
         finding = _without_statistics(series) or _measured(series, rules, plan, last)
         cases.append(_result(series, finding))
         if finding.in_doubt and not last:
@@ -42,7 +46,7 @@ def compare(rounds: Sequence[Round], rules: Rules = Rules(), *, final: bool = Fa
     return Comparison(
         cases=cases,
         rounds=len(rounds),
-        another_round=bool(in_doubt) or not (rounds or last),
+        another_round=bool(in_doubt),
         in_doubt=list(dict.fromkeys(in_doubt)),
     )
 
@@ -105,9 +109,11 @@ def _weigh(pairs: Sequence[Pair], limits: Limits, plan: Plan, *, last: bool) -> 
         return _Finding("inconclusive", "too few rounds", in_doubt=True)
     pairs, trim = sorted(pairs, key=limits.loss), plan.trim(len(pairs))
     evidence = Evidence.of([limits.loss(pair) for pair in pairs], trim)
-    centre = Pair(*map(geometric_mean, zip(*pairs[trim : len(pairs) - trim], strict=True)))
+    centre = _centre(pairs[trim : len(pairs) - trim])
     found = _Finding(limits.verdict(centre), centre=centre, evidence=evidence)
-    if found.verdict != "unchanged" and evidence.proves_change(plan, last=last):
+    cannot_wait = last and (evidence.is_blatant or limits.threshold is not None)
+    ripe = len(pairs) >= plan.first_verdict or cannot_wait
+    if found.verdict != "unchanged" and ripe and evidence.proves_change(plan.risk(last=last)):
         return found
     loss_limit, gain_limit = limits.loss_limit(centre.base), limits.gain_limit(centre.base)
     if evidence.hints_at_loss(loss_limit, plan):
@@ -120,6 +126,11 @@ def _weigh(pairs: Sequence[Pair], limits: Limits, plan: Plan, *, last: bool) -> 
     coarse = limits.resolution > QUIET * centre.base
     note = "rounded too coarsely to tell" if coarse else "too noisy to tell"
     return replace(found, verdict="inconclusive", note=note)
+
+
+def _centre(pairs: Sequence[Pair]) -> Pair:
+    """Geometric means, whose ratio is the change that was tested, less floating-point dust."""
+    return Pair(*(float(f"{geometric_mean(side):.13g}") for side in zip(*pairs, strict=True)))
 
 
 def _result(series: Series, finding: _Finding) -> CaseResult:

@@ -113,3 +113,7 @@ class Rules(_Options):
 
     def threshold_for(self, case: str, metric: str, unit: str) -> Threshold | None:
         return next((each for each in self.thresholds if each.covers(case, metric, unit)), None)
+
+
+DEFAULT_OPTIONS = ReadOptions()
+DEFAULT_RULES = Rules()

@@ -8,7 +8,7 @@ from typing import Any
 
 from bot.results import formats, units
 from bot.results.model import Direction, Measurement, ResultsError
-from bot.results.options import ReadOptions, matches
+from bot.results.options import DEFAULT_OPTIONS, ReadOptions, matches
 from bot.results.records import Reading, Record, Unreadable, label, name_from
 from bot.results.series import one_per_metric
 
@@ -20,7 +20,7 @@ _PLAUSIBLE = (1e-30, 1e30)
 def read_measurements(
     data: bytes,
     name: str,
-    options: ReadOptions = ReadOptions(),  # noqa: B008
+    options: ReadOptions = DEFAULT_OPTIONS,
     *,
     qualify: bool = True,
 ) -> list[Measurement]:
@@ -42,7 +42,7 @@ def read_measurements(
             raise Unreadable("it holds no results")
     except Unreadable as cause:
         raise ResultsError(f"{name}: {cause}") from None
-    return list(one_per_metric(measurements).values())
+    return one_per_metric(measurements)
 
 
 def _decode(data: bytes) -> str:

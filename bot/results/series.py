@@ -74,21 +74,28 @@ def follow(rounds: Sequence[Round]) -> list[Series]:
     """One series for each case and metric, in order of first appearance."""
     everything: dict[Key, Series] = {}
     for each in rounds:
-        base, head = one_per_metric(each.base), one_per_metric(each.head)
-        for key in (*head, *base):
+        base, head = _by_key(each.base), _by_key(each.head)
+        for key, measurement in (*head.items(), *base.items()):
             if key not in everything:
-                everything[key] = Series(*key)
+                everything[key] = Series(measurement.case, measurement.metric)
         for key, series in everything.items():
             series.add_round(base.get(key), head.get(key))
     return list(everything.values())
 
 
-def one_per_metric(measurements: Iterable[Measurement]) -> dict[Key, Measurement]:
+def _by_key(measurements: Iterable[Measurement]) -> dict[Key, Measurement]:
+    return {
+        (each.case, units.name_without_scale(each.metric)): each
+        for each in one_per_metric(measurements)
+    }
+
+
+def one_per_metric(measurements: Iterable[Measurement]) -> list[Measurement]:
     """One process is one observation, so repetitions inside it shrink to their median."""
     groups: dict[Key, list[Measurement]] = defaultdict(list)
     for measurement in measurements:
         groups[measurement.case, measurement.metric].append(measurement)
-    return {key: group[0] if len(group) == 1 else _merge(group) for key, group in groups.items()}
+    return [group[0] if len(group) == 1 else _merge(group) for group in groups.values()]
 
 
 def _merge(repetitions: list[Measurement]) -> Measurement:

@@ -30,6 +30,13 @@ _COUNTED = re.compile(
     rf"({'|'.join(_PREFIXES)})(b|byte|bit|flop|op|elem|item|token|tok|request|req)s?", re.I
 )
 _RATE_WITHOUT_SLASH = re.compile(r"([kmgtp]?(?:fl)?op)s|([kmgt]i?b|q|r|f|t)ps", re.I)
+# Tensor dimensions (`S`, `BLOCK_S`, `H`), minima and counts (`num_ops`).
+_ONLY_LOOKS_LIKE_A_UNIT = re.compile(r"^s$|^num_|(^|[_ -])S$|(?i:(h|min|\bps|_ps))$")
+_USUAL_SPELLING = {
+    **dict.fromkeys(["sec", "secs", "seconds"], "s"),
+    **{f"{prefix}bps": f"{prefix.upper()}B/s" for prefix in "kmgt"},
+    **{f"{prefix}flops": f"{prefix.upper()}FLOPS" for prefix in ("", *"kmgtp")},
+}
 
 
 class _Unit(NamedTuple):
@@ -85,28 +92,28 @@ def parse_quantity(text: str) -> tuple[float, str]:
     return float(match[1]), match[2]
 
 
-_USUAL_SPELLING = {
-    "sec": "s",
-    "secs": "s",
-    "seconds": "s",
-    **{f"{prefix}bps": f"{prefix.upper()}B/s" for prefix in "kmgt"},
-    **{f"{prefix}flops": f"{prefix.upper()}FLOPS" for prefix in ("", *"kmgtp")},
-}
-
-
 def in_name(name: str) -> str:
     """The unit that a name such as `avgTimeMs`, `Triton (GB/s)` or `tbps` holds, or ""."""
-    name = name.strip()
+    return _split_name(name)[1]
+
+
+@lru_cache(maxsize=1024)
+def name_without_scale(name: str) -> str:
+    """The same for `time_ms` and `time_us`, which are one metric."""
+    stem, unit = _split_name(name)
+    return f"{stem}<{_parse(unit).dimension}>" if unit else name
+
+
+@lru_cache(maxsize=1024)
+def _split_name(name: str) -> tuple[str, str]:
     if bracketed := re.search(r"[(\[]([^()\[\]]+)[)\]]$", name):
         unit = bracketed[1].strip()
         if direction(unit) or _parse(unit).dimension == "B":
-            return _USUAL_SPELLING.get(unit, unit)
+            return name[: bracketed.start()], _USUAL_SPELLING.get(unit, unit)
     if rate := re.search(r"(?<![a-z])([a-z]+)(?:/|[_ ]per[_ ])(?:s|sec|second)$", name, re.I):
-        return f"{rate[1]}/s"
-    *before, last = re.split(r"[_\s-]+|(?<=[a-z]{2})(?=[A-Z][a-z]+$)", name)
-    # Alone, `S` and `H` are tensor dimensions; `min` is a minimum anywhere.
-    if last.lower() in ("min", "h", "ps") or (last.lower() == "s" and not before):
-        return ""
-    if last.lower() in _SECONDS:
-        return _USUAL_SPELLING.get(last.lower(), last.lower())
-    return _USUAL_SPELLING.get(last.lower(), last) if direction(last) else ""
+        return name[: rate.start()], f"{rate[1]}/s"
+    last = re.split(r"[_\s-]+|(?<=[a-z]{2})(?=[A-Z][a-z]+$)", name)[-1]
+    if not direction(last) or _ONLY_LOOKS_LIKE_A_UNIT.search(name):
+        return name, ""
+    unit = last.lower() if last.lower() in _SECONDS else last
+    return name.removesuffix(last), _USUAL_SPELLING.get(last.lower(), unit)

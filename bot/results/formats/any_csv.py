@@ -18,7 +18,10 @@ _BOOKKEEPING = re.compile(
 """Columns that never name a case. The nameless one is the index that pandas writes."""
 _NOT_APPLICABLE = ("-", "--", "n/a")
 _SKIPPED = ("skip", "skipped")
-_FAILED = re.compile(r"fail|err|oom|crash|timeout|timed|missing|broken|abort", re.I)
+_HEALTHY = re.compile(r"|0|ok|true|pass(ed)?|succe\w+|done|completed?|skip(ped)?", re.I)
+_NAMES_A_RESULT = re.compile(
+    r"triton|torch|blas|cudnn|baseline|time|latency|throughput|bandwidth|speed|score|^\d+$", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -57,12 +60,13 @@ def _layout(table: Table, options: ReadOptions) -> _Layout:
 
 
 def _without_units(table: Table, columns: list[str], *, has_keys: bool) -> list[str]:
-    """Triton marks no split: parameters are words or whole numbers, and results are not."""
+    """Triton marks no split: parameters are words or whole numbers, and results seldom are."""
     numeric = [name for name in columns[0 if has_keys else 1 :] if not _holds_words(table, name)]
     if has_keys:
         return numeric
     for index, name in enumerate(numeric):
-        if not all(label(cell).lstrip("-").isdigit() for cell in table.column(name) if cell):
+        whole = all(label(cell).lstrip("-").isdigit() for cell in table.column(name) if cell)
+        if not whole or _NAMES_A_RESULT.search(name):
             return numeric[index:]
     return numeric[-1:]
 
@@ -97,7 +101,7 @@ def _cell(row: Row, name: str) -> str:
 
 def _record(row: Row, layout: _Layout) -> Record:
     status = _cell(row, "status")
-    error = f"the status is {status!r}" if _FAILED.match(status) else None
+    error = None if _HEALTHY.fullmatch(status) else f"the status is {status!r}"
     results = [row.cells[name].lower() for name in layout.main]
     skipped = status.lower() in _SKIPPED or all(cell in _SKIPPED for cell in results)
     # A blank beside a number is a metric that does not apply. A row of blanks has failed.

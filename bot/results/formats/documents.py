@@ -6,11 +6,11 @@ from typing import Any
 
 def lists_entries_with(document: Any, key: str | None, *fields: str) -> bool:
     """Whether the list under `key` (or the document itself) has an entry with these fields."""
-    entries = document.get(key) if isinstance(document, dict) and key else document
-    return (
-        isinstance(entries, list)
-        and (key is None) == (entries is document)
-        and any(isinstance(entry, dict) and set(fields) <= entry.keys() for entry in entries)
+    entries = document
+    if key is not None:
+        entries = document.get(key) if isinstance(document, dict) else None
+    return isinstance(entries, list) and any(
+        isinstance(entry, dict) and set(fields) <= entry.keys() for entry in entries
     )
 
 

@@ -55,11 +55,11 @@ def recognises_csv(table: Table) -> bool:
 
 
 def read_csv(table: Table) -> list[Record]:
-    # Columns appear as benchmarks first use them, so later axes follow the measurements. Unlike
-    # the measurements, axes are filled in skipped rows too; otherwise only their names tell.
-    first_result = table.header.index("Skipped")
-    axes = [name for name in table.header[:first_result] if name != "Device Name"][1:]
-    axes += [name for name in table.header[first_result + 1 :] if not _is_result(name)]
+    # Columns appear as benchmarks first use them, so a later benchmark's axes follow the results.
+    header = table.header
+    axes = [name for name in header[1 : header.index("Skipped")] if name != "Device Name"]
+    if "Samples" in header:
+        axes += [name for name in header[header.index("Samples") :] if not _is_result(name)]
     return [_row(row, axes) for row in table.rows]
 
 

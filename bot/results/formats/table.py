@@ -78,7 +78,10 @@ def _header_and_fit(lines: list[_Line]) -> tuple[int, int]:
 
 def _could_be_header(names: list[str]) -> bool:
     # Only the first name may be empty: pandas writes its index so.
-    return len(names) > 1 and all(names[1:]) and not any(map(is_number, names))
+    if len(names) < 2 or not all(names[1:]) or is_number(names[0]):
+        return False
+    # A wide table may have a column for each size.
+    return all(name.isdigit() or not is_number(name) for name in names)
 
 
 def _without_padding(cells: list[str]) -> list[str]:

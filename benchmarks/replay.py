@@ -1,0 +1,47 @@
+"""`python -m benchmarks.replay`: false alarms and catches, as a Markdown table."""
+
+from pathlib import Path
+
+import click
+
+from benchmarks.noise import SCENARIOS
+from benchmarks.rules import RULES, flopgate
+from benchmarks.trials import Score, load_recording, score
+
+H100 = Path(__file__).with_name("h100.csv")
+SLOWDOWNS = (0.03, 0.05, 0.10)
+SIMULATED_SLOWDOWNS = (0.05, 0.20)
+
+
+@click.command()
+@click.argument("recording", type=click.Path(exists=True, path_type=Path), default=H100)
+@click.option("--trials", type=click.IntRange(min=1), default=1000, show_default=True)
+@click.option("--seed", default=0, show_default=True)
+@click.option("--simulated", is_flag=True, help="Try the judge on simulated noise instead.")
+def main(recording: Path, trials: int, seed: int, simulated: bool) -> None:
+    """Replay a RECORDING of unchanged code: a CSV with `run`, `case` and `median_us`."""
+    if simulated:
+        _print_header("simulated noise", SIMULATED_SLOWDOWNS)
+        for name, scenario in SCENARIOS.items():
+            _print_row(
+                name, score(flopgate, scenario.record(seed), trials, SIMULATED_SLOWDOWNS, seed)
+            )
+    else:
+        runs = load_recording(recording)
+        _print_header("rule", SLOWDOWNS)
+        for name, rule in RULES.items():
+            _print_row(name, score(rule, runs, trials, SLOWDOWNS, seed))
+
+
+def _print_header(subject: str, slowdowns: tuple[float, ...]) -> None:
+    columns = [subject, "rounds", "false alarms", *(f"caught at {by:.0%}" for by in slowdowns)]
+    click.echo(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+
+
+def _print_row(name: str, result: Score) -> None:
+    shares = [f"{share:.1%}" for share in (result.false_alarms, *result.caught.values())]
+    click.echo(f"| {name} | {result.rounds:.1f} | {' | '.join(shares)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+"""Flopgate's judge, and the rules of other tools, written again from their source or docs."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from itertools import islice
+from statistics import median
+
+from benchmarks.trials import Outcome, Rounds, Rule, Run
+from bot.results import Measurement, Round, compare
+
+
+def flopgate(rounds: Rounds) -> Outcome:
+    """The product's judge with its defaults, fed the whole suite until it asks for no more."""
+    so_far = []
+    while True:
+        base, head = next(rounds)
+        so_far.append(Round(base=_measurements(base), head=_measurements(head)))
+        comparison = compare(so_far)
+        if not comparison.another_round:
+            regressed = {case.case for case in comparison.cases if case.verdict == "regressed"}
+            return Outcome(regressed, len(so_far))
+
+
+def _measurements(run: Run) -> list[Measurement]:
+    return [_measurement(case, time) for case, time in run.items()]
+
+
+@lru_cache(maxsize=2**16)
+def _measurement(case: str, time: float) -> Measurement:
+    return Measurement(case=case, metric="time", value=time, unit="us", better="lower")
+
+
+def one_run(ratio: float, microseconds: float = 0.0) -> Rule:
+    def rule(rounds: Rounds) -> Outcome:
+        base, head = next(rounds)
+        return Outcome(
+            {
+                case
+                for case, time in base.items()
+                if head[case] > max(time * ratio, time + microseconds)
+            },
+            rounds=1,
+        )
+
+    return rule
+
+
+def mann_whitney(significance: float, ratio: float = 1.0, count: int = 10) -> Rule:
+    def is_slower(base: list[float], head: list[float]) -> bool:
+        return median(head) > median(base) * ratio and two_sided_p(base, head) < significance
+
+    def rule(rounds: Rounds) -> Outcome:
+        bases, heads = zip(*islice(rounds, count), strict=True)
+        return Outcome(
+            {
+                case
+                for case in bases[0]
+                if is_slower([run[case] for run in bases], [run[case] for run in heads])
+            },
+            rounds=count,
+        )
+
+    return rule
+
+
+def two_sided_p(base: Sequence[float], head: Sequence[float]) -> float:
+    """Mann-Whitney's exact p. A tie counts as half a win."""
+    wins = sum((new > old) + (new == old) / 2 for old in base for new in head)
+    fewer = min(wins, len(base) * len(head) - wins)
+    return min(2 * _chance_of_at_most(int(fewer), len(base), len(head)), 1.0)
+
+
+@cache
+def _chance_of_at_most(wins: int, ours: int, theirs: int) -> float:
+    """The largest value is ours, and beats all of theirs, or else it is theirs."""
+    if wins < 0:
+        return 0.0
+    if not ours or not theirs:
+        return 1.0
+    largest_is_ours = ours * _chance_of_at_most(wins - theirs, ours - 1, theirs)
+    largest_is_theirs = theirs * _chance_of_at_most(wins, ours, theirs - 1)
+    return (largest_is_ours + largest_is_theirs) / (ours + theirs)
+
+
+RULES: dict[str, Rule] = {
+    "one run, 3% (FlyDSL's dashboard)": one_run(1.03),
+    "one run, 10% (CodSpeed's default)": one_run(1.10),
+    "one run, 15% and 10 µs (FlyDSL's allreduce)": one_run(1.15, microseconds=10),
+    "Mann-Whitney at 0.05 (benchstat)": mann_whitney(0.05),
+    "1.1x and p < 0.002 (asv)": mann_whitney(0.002, ratio=1.1),
+    "Flopgate": flopgate,
+}

@@ -1,0 +1,258 @@
+import itertools
+import math
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from bot.results import Comparison, Measurement, Round, Rules, Threshold, compare
+
+
+def time(value, case="a", unit="us", **rest):
+    return Measurement(case=case, metric="time", value=value, unit=unit, better="lower", **rest)
+
+
+def rate(value, case="a"):
+    return Measurement(case=case, metric="rate", value=value, unit="ops/s", better="higher")
+
+
+def series(bases, heads, kind=time):
+    """Rounds of one case, which repeat these values for ever."""
+    for base, head in zip(itertools.cycle(bases), itertools.cycle(heads)):
+        yield Round(base=[kind(base)], head=[kind(head)])
+
+
+def steady(base, head):
+    return itertools.repeat(Round(base=base, head=head))
+
+
+def settle(rounds, **rules):
+    so_far = [next(rounds)]
+    while (comparison := compare(so_far, Rules(**rules))).another_round:
+        so_far.append(next(rounds))
+    return comparison
+
+
+def verdicts(comparison):
+    return [case.verdict for case in comparison.cases]
+
+
+def test_a_steady_drop_is_called_in_four_rounds():
+    comparison = settle(series([100, 101, 99], [85, 84.5, 85.5], rate))
+
+    (case,) = comparison.cases
+    assert (case.verdict, comparison.rounds, comparison.failed) == ("regressed", 4, True)
+    assert case.low < case.change < case.high
+    assert case.change == pytest.approx(-0.15, abs=0.005)
+
+
+def test_lucky_baseline_runs_are_no_regression_however_long_they_go_on():
+    rounds = list(itertools.islice(series([4455, 5259, 9129], [4485, 4480, 4490], rate), 20))
+
+    for count, final in itertools.product(range(1, 21), (False, True)):
+        assert verdicts(compare(rounds[:count], final=final)) == ["inconclusive"]
+
+
+def test_each_metric_is_judged_in_its_own_direction():
+    comparison = settle(steady([rate(100), time(10)], [rate(80), time(8)]))
+
+    assert verdicts(comparison) == ["regressed", "improved"]
+
+
+def test_units_are_converted_before_comparing():
+    (case,) = settle(steady([time(1.1, unit="ms")], [time(900)])).cases
+
+    assert (case.verdict, case.base, case.head, case.unit) == ("improved", 1100, 900, "us")
+
+
+def test_a_column_that_changes_its_unit_is_still_one_metric():
+    base = time(1.1, unit="ms").model_copy(update={"metric": "time_ms"})
+    head = time(1100).model_copy(update={"metric": "time_us"})
+
+    assert verdicts(settle(steady([base], [head]))) == ["unchanged"]
+
+
+def test_unchanged_code_settles_in_three_rounds_and_states_its_blind_spot():
+    comparison = settle(series([100, 101, 99], [100.5, 100, 99.5]))
+
+    (case,) = comparison.cases
+    assert (case.verdict, comparison.rounds) == ("unchanged", 3)
+    assert 0.01 < case.blind_spot < 0.05
+
+
+def test_a_noisy_case_is_inconclusive_rather_than_unchanged():
+    (case,) = settle(series([100, 110, 90], [108, 95, 97])).cases
+
+    assert case.verdict == "inconclusive"
+    assert case.blind_spot > 0.2
+
+
+def test_a_tiny_steady_change_does_not_matter():
+    assert verdicts(settle(series([100], [101.5]))) == ["unchanged"]
+
+
+def test_one_step_of_rounding_is_no_regression():
+    def judge(head):
+        return settle(steady([time(0.012, resolution=0.001)], [time(head, resolution=0.001)]))
+
+    assert verdicts(judge(0.013)) == ["inconclusive"]
+    assert verdicts(judge(0.014)) == ["regressed"]
+
+
+def test_one_wild_run_neither_makes_nor_hides_a_regression():
+    wild = [100, 300, *[100] * 18]
+
+    assert not settle(series([100], wild)).failed
+    assert verdicts(settle(series(wild, [120]))) == ["regressed"]
+
+
+def test_pairing_sees_through_drift():
+    drifting = [100 * 1.1**step for step in range(20)]
+
+    assert verdicts(settle(series(drifting, [each * 1.05 for each in drifting]))) == ["regressed"]
+
+
+def test_more_cases_take_more_rounds_to_convict_one():
+    others = [time(100, f"case{number}") for number in range(39)]
+
+    comparison = settle(steady([time(100), *others], [time(200), *others]))
+
+    assert (comparison.rounds, verdicts(comparison)[0]) == (6, "regressed")
+
+
+@pytest.mark.parametrize(("head", "verdict"), [(114, "inconclusive"), (200, "regressed")])
+def test_when_time_runs_out_early_only_a_blatant_slowdown_is_called(head, verdict):
+    comparison = compare([next(series([100], [head]))] * 3, final=True)
+
+    assert (verdicts(comparison), comparison.another_round) == ([verdict], False)
+
+
+class TestLaterRounds:
+    FIRST = (Round(base=[time(100), time(100, "b")], head=[time(150), time(100, "b")]),) * 3
+
+    def test_may_hold_only_the_cases_in_doubt(self):
+        assert compare(self.FIRST).in_doubt == ["a"]
+
+        comparison = compare([*self.FIRST, Round(base=[time(100)], head=[time(150)])])
+
+        assert verdicts(comparison) == ["regressed", "unchanged"]
+
+    @pytest.mark.parametrize("base", [[], [time(100)]])
+    def test_must_not_drop_a_case_in_doubt(self, base):
+        comparison = compare([*self.FIRST, Round(base=base, head=[time(100, "b")])])
+
+        assert verdicts(comparison) == ["missing", "unchanged"]
+        assert comparison.failed
+
+    def test_never_fail_a_noisy_suite_for_running_only_what_was_asked(self):
+        chance = random.Random(1)
+        wanted, rounds = [f"case{number}" for number in range(200)], []
+        while wanted:
+            base, head = ([time(chance.gauss(100, 5), case) for case in wanted] for _ in range(2))
+            rounds.append(Round(base=base, head=head))
+            wanted = compare(rounds).in_doubt
+
+        assert len(rounds) > 3
+        assert not compare(rounds).failed
+
+
+ERROR = time(None, problem="out of memory")
+SKIP = time(None, problem="skipped", skipped=True)
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "verdict", "failed"),
+    [
+        ([], [time(1)], "new", False),
+        ([ERROR], [time(1)], "new", False),
+        ([time(1)], [], "missing", True),
+        ([time(1)], [SKIP], "missing", True),
+        ([time(1)], [ERROR], "broken", True),
+        ([time(1)], [time(0)], "broken", True),
+        ([], [ERROR], "broken", True),
+        ([ERROR], [ERROR], "not-judged", False),
+        ([ERROR], [], "not-judged", False),
+        ([SKIP], [SKIP], "not-judged", False),
+        ([time(1, unit="GB/s")], [time(9)], "not-judged", False),
+        (*[[Measurement(case="a", metric="m", value=n)] for n in (1, 9)], "not-judged", False),
+    ],
+)
+def test_a_case_that_cannot_be_compared_is_settled_at_once(base, head, verdict, failed):
+    comparison = compare([Round(base=base, head=head)])
+
+    assert (verdicts(comparison), comparison.failed) == ([verdict], failed)
+    assert not comparison.another_round
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "verdict"),
+    [
+        (100, 116, "regressed"),
+        (100, 113, "unchanged"),
+        (20, 29, "unchanged"),
+        (1000, 1100, "unchanged"),
+        (100, 80, "improved"),
+    ],
+)
+@pytest.mark.parametrize("max_rounds", [1, 2, 20])
+def test_a_regression_must_exceed_both_limits_of_a_threshold(base, head, verdict, max_rounds):
+    thresholds = [Threshold(percent=15, absolute="0.01 ms")]
+
+    comparison = settle(series([base], [head]), thresholds=thresholds, max_rounds=max_rounds)
+
+    assert verdicts(comparison) == [verdict]
+
+
+def test_a_single_run_is_judged_only_where_a_threshold_applies():
+    thresholds = [
+        Threshold(cases="gemm/big", percent=200),
+        Threshold(cases="gemm/*", percent=5),
+        Threshold(absolute="1 GB/s"),
+    ]
+    cases = ("gemm/big", "gemm/small", "softmax")
+    rounds = steady(*([time(value, case) for case in cases] for value in (100, 200)))
+
+    comparison = settle(rounds, thresholds=thresholds, max_rounds=1)
+
+    assert verdicts(comparison) == ["unchanged", "regressed", "not-judged"]
+
+
+@pytest.mark.parametrize("limits", [{}, {"absolute": "10"}, {"absolute": 1e-5}, {"percent": -1}])
+def test_a_threshold_needs_a_clear_limit(limits):
+    with pytest.raises(ValidationError):
+        Threshold.model_validate(limits)
+
+
+def test_rules_read_as_people_write_them():
+    rules = Rules.model_validate({"max-rounds": 5, "thresholds": [{"percent": "7.5%"}]})
+
+    assert rules == Rules(max_rounds=5, thresholds=[Threshold(percent=7.5)])
+
+
+quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+
+
+@quick
+@given(st.integers(0, 1000), st.floats(-0.2, 0.2))
+def test_times_and_rates_get_the_same_verdict(seed, slowdown):
+    chance = random.Random(seed)
+    bases, heads = ([math.exp(chance.gauss(m, 0.02)) for _ in range(20)] for m in (0, slowdown))
+
+    as_times = settle(series(bases, heads))
+    as_rates = settle(series([1 / each for each in bases], [1 / each for each in heads], rate))
+
+    assert (verdicts(as_times), as_times.rounds) == (verdicts(as_rates), as_rates.rounds)
+
+
+sides = st.lists(st.floats(1e-30, 1e30).map(time) | st.sampled_from([ERROR, SKIP]), max_size=2)
+
+
+@quick
+@given(st.lists(st.builds(Round, base=sides, head=sides), max_size=8))
+def test_any_comparison_ends_when_told_to_and_survives_json(rounds):
+    comparison = compare(rounds, final=True)
+
+    assert not comparison.another_round
+    assert Comparison.model_validate_json(comparison.model_dump_json()) == comparison
