@@ -1,0 +1,1 @@
+"""The JSON that GitHub makes of each thing, for REST answers and webhooks alike."""
