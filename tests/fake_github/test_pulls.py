@@ -156,7 +156,7 @@ async def test_long_file_lists_are_paged_and_cut_off(work, writer):
     assert len(await writer.get("pulls/1/files")) == 30
     assert len((await writer.get("compare/main...topic"))["files"]) == 300
     assert "files" not in await writer.get("compare/main...topic", page=2)
-    assert len(await writer.get("contents/many")) == 1000
+    assert len(await writer.get("contents/many", ref="topic")) == 1000
 
 
 async def test_draft_and_ready(github, pull, writer, outsider):

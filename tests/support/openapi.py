@@ -37,7 +37,12 @@ def webhook_violations(deliveries) -> list[str]:
 class Description:
     def __init__(self, name):
         self.document = json.loads(gzip.decompress(shared(f"github/{name}").read_bytes()))
-        self._validator = validators.extend(Draft202012Validator, {"$ref": self._check_reference})
+        # The alternatives of GitHub's `oneOf`s overlap, so that its own answers fit several.
+        keywords = {
+            "$ref": self._check_reference,
+            "oneOf": Draft202012Validator.VALIDATORS["anyOf"],
+        }
+        self._validator = validators.extend(Draft202012Validator, keywords)
         self._schemas = {}
         self._known_to_fit = set()
 

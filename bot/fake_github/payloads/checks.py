@@ -38,11 +38,17 @@ def check_run_json(run: CheckRun) -> Json:
 
 
 def check_run_event_json(run: CheckRun, action: str) -> Json:
-    check_run = {**check_run_json(run), "check_suite": check_suite_json(run.suite)}
+    check_run = {**check_run_json(run), "check_suite": _suite_json(run.suite)}
     return {"action": action, "check_run": check_run}
 
 
-def check_suite_json(suite: CheckSuite) -> Json:
+def suite_rerequested_json(suite: CheckSuite) -> Json:
+    reset: Json = {**_suite_json(suite), "status": "queued", "conclusion": None}
+    del reset["app"]["events"]  # optional here, where GitHub's description lacks `merge_group`
+    return {"action": "rerequested", "check_suite": reset}
+
+
+def _suite_json(suite: CheckSuite) -> Json:
     url = f"{suite.repository.url}/check-suites/{suite.id}"
     conclusions = [run.conclusion for run in suite.latest_runs]
     worst = next((each for each in _WORST_FIRST if each in conclusions), "neutral")

@@ -6,7 +6,7 @@ from bot.fake_github import merge_queue, pull_requests
 from bot.fake_github.access import Need
 from bot.fake_github.errors import Refusal, found, invalid
 from bot.fake_github.model import CheckRun, CheckSuite, Json, Repository
-from bot.fake_github.payloads.checks import check_run_event_json, check_suite_json
+from bot.fake_github.payloads.checks import check_run_event_json, suite_rerequested_json
 from bot.fake_github.payloads.commits import merge_group_json
 from bot.fake_github.rest.call import Body, Call, Reply
 from bot.fake_github.rest.pulls import MODERATE, TAKE_PART
@@ -57,8 +57,7 @@ async def rerequest_suite(call: Call) -> Reply:
     suites = (repository.check_suites.get(call.id) for repository in call.world.repositories)
     suite = found(next(filter(None, suites), None))
     _require_writer(call, suite.repository)
-    reset = {**check_suite_json(suite), "status": "queued", "conclusion": None}
-    return _tell_owner(call, suite, "check_suite", {"action": "rerequested", "check_suite": reset})
+    return _tell_owner(call, suite, "check_suite", suite_rerequested_json(suite))
 
 
 @routes.on("POST", PULL + "/draft")
