@@ -30,12 +30,13 @@ _NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 _UNUSABLE = re.compile("[\0\ud800-\udfff]")
 
 
-@dataclass
+@dataclass(eq=False)
 class Node:
     line: int
     """For the value of a key, the key's line."""
-    value: "JsonValue" = None
+    value: JsonValue = None
     children: "dict[str, Node] | list[Node] | None" = None
+    key: str = ""
     text_lines: range = range(0)
 
     def plain(self) -> JsonValue:
@@ -45,18 +46,27 @@ class Node:
             return [child.plain() for child in self.children]
         return self.value
 
+    def child(self, key: str | int) -> "Node | None":
+        if not isinstance(self.children, list):
+            return self.children.get(key) if self.children and isinstance(key, str) else None
+        if isinstance(key, int):
+            return self.children[key] if key < len(self.children) else None
+        # In `on: [push]`, an entry stands for a key.
+        return next((child for child in self.children if child.value == key), None)
+
     def trail(self, at: Location) -> list["Node"]:
         """The nodes from here to a location. Keys that a shorthand left out are passed over."""
         nodes = [self]
         for key in at:
-            children = nodes[-1].children
-            if isinstance(children, dict) and isinstance(key, str) and key in children:
-                nodes.append(children[key])
-            elif isinstance(children, list) and isinstance(key, int) and key < len(children):
-                nodes.append(children[key])
-            elif isinstance(children, list):
-                nodes += [child for child in children if child.value == key][:1]
+            if child := nodes[-1].child(key):
+                nodes.append(child)
         return nodes
+
+    def remove(self, child: "Node") -> None:
+        if isinstance(self.children, dict):
+            self.children.pop(child.key, None)
+        elif self.children and child in self.children:
+            self.children.remove(child)
 
 
 @dataclass
@@ -133,14 +143,15 @@ class _Reader:
         self.problems: list[Problem] = []
 
     def document(self) -> Node:
-        roots = []
+        roots: list[Node] = []
         with suppress(StopIteration):
             while True:
                 if isinstance(self.next(), events.DocumentStartEvent):
                     if roots:
                         raise self.refuse("A second YAML document starts here. Remove the `---`.")
                     roots.append(self.node(self.next(), depth=0))
-        return roots[0] if roots else Node(1)
+        # An empty file lacks `version` and `jobs`, which is the most useful thing to say.
+        return roots[0] if roots and (roots[0].children or roots[0].value) else Node(1, children={})
 
     def next(self) -> events.Event:
         event = next(self.events)
@@ -206,7 +217,7 @@ class _Reader:
             if key.children is not None:
                 raise self.refuse("A key must be text. An expression is written `${{ }}`.")
             name = event.value if isinstance(event, events.ScalarEvent) else as_text(key.value)
-            child = replace(self.node(self.next(), depth), line=key.line)
+            child = replace(self.node(self.next(), depth), line=key.line, key=name)
             if name == "<<":
                 for merged, value in self.merged(child):
                     children.setdefault(merged, value)

@@ -1,83 +1,131 @@
-"""The schema of one job."""
+"""The schema of one job. The docstrings of keys are what editors show."""
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StrictBool, WithJsonSchema
 
-from bot.pipeline.fields import Env, Expression, OneOrMore, Section, Text, shorthand
+from bot.pipeline.fields import (
+    AlsoWritten,
+    Count,
+    Env,
+    Expression,
+    Filled,
+    Flag,
+    FlagOrExpression,
+    Identifier,
+    InsidePath,
+    InsidePaths,
+    Minutes,
+    MinutesOrExpression,
+    NamedValues,
+    NotEmpty,
+    OneOrMore,
+    Patterns,
+    Section,
+    Shell,
+    Spelling,
+    Text,
+    expecting,
+    shorthand,
+)
 from bot.results import ReadOptions, Rules, Threshold
+
+_WORKFLOW_FILE = Spelling(
+    r"\w[\w.-]*\.ya?ml", "Give the name of a file in `.github/workflows`, such as `tests.yml`."
+)
 
 
 class RunDefaults(Section):
-    shell: str | None = None
+    shell: Shell | None = None
+    """`bash`, `sh`, `python`, or a command with `{0}` for the script's path."""
     working_directory: Text | None = None
+    """Where the script starts; by default, the checkout."""
 
 
 class Defaults(Section):
     run: RunDefaults = RunDefaults()
+    """For every script that does not say otherwise."""
 
 
 class Step(RunDefaults):
-    run: Text
+    run: Filled
+    """The script."""
     name: Text | None = None
-    id: str | None = None
-    if_: Text | None = None
+    id: Identifier | None = None
+    """Lets later steps read `steps.ID.outputs`, `outcome` and `conclusion`."""
+    if_: Filled | None = None
+    """By default, `success()`."""
     env: Env = Field(default_factory=dict)
-    timeout_minutes: PositiveFloat | Expression | None = None
-    continue_on_error: bool | Expression = False
-    clear_tool_cache_on_failure: bool = False
+    timeout_minutes: MinutesOrExpression | None = None
+    continue_on_error: FlagOrExpression = False
+    """A failure of this step does not fail the job."""
+    clear_tool_cache_on_failure: Flag = False
     """Empty RUNNER_TOOL_CACHE unless this step succeeds, so a half-made set-up is not reused."""
 
 
 class Strategy(Section):
-    matrix: dict[str, JsonValue] | Expression | None = None
-    fail_fast: bool = True
-    max_parallel: PositiveInt | None = None
+    matrix: Annotated[
+        dict[str, JsonValue] | Expression | None, expecting("a mapping of lists, or one `${{ }}`")
+    ] = None
+    """Lists of values, `include` and `exclude`. The job runs once for each combination."""
+    fail_fast: Flag = True
+    """Cancel the other legs when one fails."""
+    max_parallel: Count | None = None
+    """The most legs that run at once."""
 
 
 class Credentials(Section):
-    username: Text
-    password: Text
+    username: Filled
+    password: Filled
 
 
 class Container(Section):
-    image: Text
-    dockerfile: Text | None = None
+    image: Filled
+    dockerfile: InsidePath | None = None
     """Built, from the commit under test, if the image cannot be pulled."""
     build_args: Env = Field(default_factory=dict)
     credentials: Credentials | None = None
+    """For the image's registry."""
     options: Text = ""
-    volumes: OneOrMore[Text] = Field(default_factory=list)
+    """Flags of `docker run`, as far as the runner's operator allows them."""
+    volumes: OneOrMore[Filled] = Field(default_factory=list)
+    """`SOURCE:TARGET`, as far as the runner's operator allows them."""
     env: Env = Field(default_factory=dict)
 
 
 class Checkout(Section):
-    fetch_depth: NonNegativeInt = 1
+    fetch_depth: Annotated[int, Field(ge=0, lt=2**31), expecting("a whole number, 0 or more")] = 1
     """Commits of history; 0 is all of it, with tags."""
-    submodules: bool | Literal["recursive"] = False
-    merge: bool = False
+    submodules: Annotated[
+        StrictBool | Literal["recursive"], expecting("`true`, `false` or `recursive`")
+    ] = False
+    merge: Flag = False
     """Test the head merged with the base branch's tip."""
 
 
 class Artifacts(Section):
-    paths: OneOrMore[Text]
-    retention_days: PositiveFloat = 7
+    paths: Annotated[InsidePaths, NotEmpty]
+    retention_days: Annotated[
+        float, Field(gt=0, le=400), expecting("a number above 0, up to 400")
+    ] = 7
 
 
 class Cache(Section):
-    path: OneOrMore[Text]
-    key: Text
+    path: Annotated[InsidePaths, NotEmpty]
+    key: Filled
+    """Only this exact key is restored, and what is saved under it never changes."""
 
 
 class Autofix(Section):
-    message: Text
+    message: Filled
+    """The commit's message, as plain text."""
 
 
 class Baseline(Section):
     """Written as `base`, `latest-tag`, `{latest-tag: PATTERN}` or `{ref: NAME}`."""
 
     kind: Literal["base", "latest-tag", "ref"]
-    value: str = ""
+    value: Text = ""
 
     @property
     def name(self) -> str:
@@ -94,59 +142,124 @@ def _baseline(value: object) -> object:
     return value
 
 
+def _complete(baseline: Baseline) -> Baseline:
+    if baseline.kind != "latest-tag" and bool(baseline.value.strip()) != (baseline.kind == "ref"):
+        raise ValueError("`ref` needs a value, and `base` takes none")
+    return baseline
+
+
+_WrittenBaseline = Annotated[
+    Baseline,
+    BeforeValidator(_baseline),
+    AfterValidator(_complete),
+    expecting("`base`, `latest-tag`, `{latest-tag: PATTERN}` or `{ref: NAME}`"),
+    WithJsonSchema(
+        {
+            "anyOf": [
+                {"enum": ["base", "latest-tag"]},
+                {
+                    "type": "object",
+                    "properties": {
+                        key: {"type": ["string", "number"]} for key in ("latest-tag", "ref")
+                    },
+                    "additionalProperties": False,
+                    "minProperties": 1,
+                    "maxProperties": 1,
+                },
+            ]
+        }
+    ),
+]
+
+
 class Benchmark(RunDefaults):
-    run: Text
+    run: Filled
     """One observation: run once a round for each side."""
-    results: OneOrMore[Text]
-    against: OneOrMore[Annotated[Baseline, BeforeValidator(_baseline)]] = Field(
-        default_factory=lambda: [Baseline(kind="base")]
-    )
-    fail_on: OneOrMore[str] = Field(default_factory=lambda: ["base"])
-    overlay: OneOrMore[Text] = Field(default_factory=list)
+    results: Annotated[InsidePaths, NotEmpty]
+    """The files that `run` writes."""
+    against: OneOrMore[_WrittenBaseline] = Field(default_factory=lambda: [Baseline(kind="base")])
+    """What the head is compared with; by default, `base`."""
+    fail_on: OneOrMore[Filled] = Field(default_factory=lambda: ["base"])
+    """The baselines against which a regression fails the job; by default, `base`."""
+    overlay: InsidePaths = Field(default_factory=list)
     """Files of the head that are laid over each baseline, such as the benchmark's script."""
     read: ReadOptions = ReadOptions()
     thresholds: list[Threshold] = Field(default_factory=list)
-    max_rounds: PositiveInt = Rules().max_rounds
-    max_minutes: PositiveFloat | None = None
+    """Limits by case. The first that covers a case applies."""
+    max_rounds: Count = Rules().max_rounds
+    max_minutes: Minutes | None = None
+    """No new round starts after this long."""
 
 
 class ChosenTests(Section):
-    paths: OneOrMore[str]
+    paths: Patterns
     """The test files that `/rerun-test` may name for this job."""
-    run: Text
+    run: Filled
     """Takes the place of the last step, with the chosen tests as its arguments, `"$@"`."""
-    groups: dict[str, OneOrMore[str]] = Field(default_factory=dict)
+    groups: dict[str, Annotated[OneOrMore[Filled], NotEmpty]] = Field(default_factory=dict)
+    """Names that stand for lists of tests."""
+
+
+_WrittenContainer = Annotated[
+    Container, shorthand("image"), AlsoWritten(lambda full: full["properties"]["image"])
+]
+_WrittenArtifacts = Annotated[
+    Artifacts, shorthand("paths"), AlsoWritten(lambda full: full["properties"]["paths"])
+]
 
 
 class Job(Section):
-    name: Text | None = None
-    gate: str | None = None
-    needs: OneOrMore[str] = Field(default_factory=list)
-    if_: Text | None = None
-    paths: OneOrMore[str] | None = None
-    paths_ignore: OneOrMore[str] | None = None
+    name: Filled | None = None
+    """What the check calls the job. Unless it uses `matrix`, a leg's values are added."""
+    gate: Filled | None = None
+    """The job runs only while this gate is open."""
+    needs: OneOrMore[Filled] = Field(default_factory=list)
+    """Jobs that finish first. Their artifacts are restored into this one."""
+    if_: Filled | None = None
+    """By default, `success()`: every job in `needs` has passed."""
+    paths: Patterns | None = None
+    """Run only if a changed file matches."""
+    paths_ignore: Patterns | None = None
+    """Skip if every changed file matches."""
     strategy: Strategy = Strategy()
-    continue_on_error: bool | Expression = False
-    timeout_minutes: PositiveFloat | Expression = 360
-    retries: Annotated[int, Field(ge=0, le=5)] = 0
-    check: bool = False
+    continue_on_error: FlagOrExpression = False
+    """A failure of this job does not fail the check."""
+    timeout_minutes: MinutesOrExpression = 360
+    retries: Annotated[int, Field(ge=0, le=5), expecting("a whole number from 0 to 5")] = 0
+    """How many more times a failed job is tried."""
+    check: Flag = False
     """Give the job a check of its own, for branch protection that names it."""
 
-    wait_for: OneOrMore[Text] = Field(default_factory=list)
-    workflow: str | None = None
-    with_: Env = Field(default_factory=dict)
+    wait_for: OneOrMore[Filled] = Field(default_factory=list)
+    """Other checks on this commit that must pass. Such a job needs no runner."""
+    workflow: Annotated[str, AfterValidator(_WORKFLOW_FILE)] | None = None
+    """An Actions workflow to start, whose result is this job's."""
+    with_: NamedValues = Field(default_factory=dict)
+    """The inputs of `workflow`."""
 
-    runs_on: OneOrMore[Text] = Field(default_factory=list)
-    gpus: NonNegativeInt | Literal["all"] | Expression = 0
-    container: Annotated[Container, BeforeValidator(shorthand("image"))] | None = None
+    runs_on: OneOrMore[Filled] = Field(default_factory=list)
+    """Labels that the runner must all have."""
+    gpus: Annotated[
+        Annotated[int, Field(ge=0, le=1024)] | Literal["all"] | Expression,
+        expecting("a whole number from 0 to 1024, `all` or one `${{ }}`"),
+    ] = 0
+    """How many GPUs the job has to itself."""
+    container: _WrittenContainer | None = None
     checkout: Checkout = Checkout()
     env: Env = Field(default_factory=dict)
     defaults: Defaults = Defaults()
     cache: OneOrMore[Cache] = Field(default_factory=list)
+    """Folders that are restored before the steps and saved after them."""
     steps: list[Step] = Field(default_factory=list)
-    outputs: Env = Field(default_factory=dict)
-    artifacts: Annotated[Artifacts, BeforeValidator(shorthand("paths"))] | None = None
-    junit: OneOrMore[Text] = Field(default_factory=list)
+    outputs: NamedValues = Field(default_factory=dict)
+    """What other jobs read as `needs.JOB.outputs`."""
+    artifacts: _WrittenArtifacts | None = None
+    """Files that are kept, and restored into the jobs that need this one."""
+    junit: InsidePaths = Field(default_factory=list)
+    """JUnit XML reports that the steps write."""
     rerun_test: ChosenTests | None = None
+    """How `/rerun-test` runs single tests in this job."""
     autofix: Autofix | None = None
+    """Commit what the steps changed to the pull request's branch."""
     benchmark: Benchmark | None = None
+    """Measure the head and its baselines by turns. `steps` set up each side."""

@@ -17,6 +17,9 @@ class Problem:
 class PipelineError(ValueError):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = sorted(dict.fromkeys(problems), key=lambda problem: problem.line)
+        if rest := self.problems[MAX_PROBLEMS:]:
+            more = Problem(rest[0].line, "There are more mistakes. Fix those above first.")
+            self.problems[MAX_PROBLEMS:] = [more]
         super().__init__(self.problems)
 
     def __str__(self) -> str:

@@ -1,32 +1,87 @@
 """The schema of the pipeline file, apart from its jobs."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
+from pydantic.json_schema import JsonSchemaValue
 
-from bot.pipeline.fields import Env, OneOrMore, Section, Text
+from bot.pipeline.fields import (
+    MAX_MINUTES,
+    AlsoWritten,
+    Env,
+    Filled,
+    Flag,
+    Identifier,
+    InsidePath,
+    NotEmpty,
+    OneOrMore,
+    Patterns,
+    Section,
+    Spelling,
+    Text,
+    expecting,
+)
 from bot.pipeline.job import Defaults, Job
+from bot.pipeline.wording import quoted
 
 PIPELINE_PATH = ".github/flopgate.yml"
+MAX_LABEL_CHARACTERS = 50
 
-InputValues = dict[str, bool | Text]
+InputValue = Annotated[StrictBool | Text, expecting("text, `true` or `false`")]
+InputValues = dict[str, InputValue]
+
+_GATE_NAME = Spelling(r"\w[\w-]*", "Use letters, digits, `-` and `_`.")
+_ALIAS_NAME = Spelling(
+    r"\w[\w-]*( \w[\w-]*)?", "Use one word or two, of letters, digits, `-` and `_`, with no `/`."
+)
+
+
+def _cron(text: str) -> str:
+    try:
+        if len(text.split()) != 5:
+            raise CronSimError("it must have five fields")
+        next(CronSim(text, datetime(2000, 1, 1, tzinfo=UTC)))
+    except (CronSimError, ValueError, StopIteration) as error:
+        cause = str(error).lower() if isinstance(error, CronSimError) else "it never comes due"
+        raise ValueError(
+            f"The cron {quoted(text)} is not valid: {cause}. Write minute, hour, day of month, "
+            'month and day of week, such as `"0 3 * * *"` for 03:00 UTC.'
+        ) from None
+    return text
+
+
+def _label(text: str) -> str:
+    if len(text) > MAX_LABEL_CHARACTERS:
+        raise ValueError(
+            f"The label {quoted(text)} is over GitHub's {MAX_LABEL_CHARACTERS} characters. "
+            "Shorten it."
+        )
+    return text
 
 
 class Trigger(Section):
-    branches: OneOrMore[str] | None = None
-    branches_ignore: OneOrMore[str] | None = None
-    paths: OneOrMore[str] | None = None
-    paths_ignore: OneOrMore[str] | None = None
-    gates: OneOrMore[str] = Field(default_factory=list)
+    branches: Patterns | None = None
+    """The branch pushed to, or the base branch of a pull request or merge group."""
+    branches_ignore: Patterns | None = None
+    paths: Patterns | None = None
+    """Run only if a changed file matches."""
+    paths_ignore: Patterns | None = None
+    """Skip if every changed file matches."""
+    gates: OneOrMore[Filled] = Field(default_factory=list)
     """Optional gates that count as open. On a pull request only labels open a gate."""
-    jobs: OneOrMore[str] | None = None
+    jobs: Annotated[OneOrMore[Filled], NotEmpty] | None = None
     """Globs of the job ids to run; by default, all."""
     inputs: InputValues = Field(default_factory=dict)
-    cancel_in_progress: bool = False
+    """Values that take the place of the inputs' defaults."""
+    cancel_in_progress: Flag = False
+    """A new run cancels the one before it."""
 
 
 class Schedule(Trigger):
-    cron: str
+    cron: Annotated[str, AfterValidator(_cron)]
+    """Minute, hour, day of month, month and day of week, in UTC."""
 
 
 def _events(value: object) -> object:
@@ -40,47 +95,77 @@ def _events(value: object) -> object:
     return value
 
 
+def _event_names(triggers: JsonSchemaValue) -> JsonSchemaValue:
+    name = {"enum": [event for event in triggers["properties"] if event != "schedule"]}
+    return {"anyOf": [name, {"type": "array", "items": name}]}
+
+
 class Triggers(Section):
     pull_request: Trigger | None = Field(None, alias="pull_request")
     push: Trigger | None = None
     merge_group: Trigger | None = Field(None, alias="merge_group")
-    schedule: list[Schedule] = Field(default_factory=list)
-    workflow_dispatch: Trigger = Field(Trigger(), alias="workflow_dispatch")
+    schedule: OneOrMore[Schedule] = Field(default_factory=list)
+    workflow_dispatch: Annotated[Trigger, AlsoWritten(lambda _: {"type": "null"})] = Field(
+        Trigger(), alias="workflow_dispatch"
+    )
     """`flopgate start` works whether or not this is listed."""
 
 
 class Input(Section):
     type: Literal["choice", "boolean", "string"] = "string"
     options: list[Text] = Field(default_factory=list)
-    default: bool | Text | None = None
-    description: str = ""
+    """What a `choice` may be."""
+    default: InputValue | None = None
+    """Without one: the first option, `false`, or empty text."""
+    description: Text = ""
 
 
 class Gate(Section):
-    labels: OneOrMore[Text]
-    required: bool = False
+    labels: Annotated[OneOrMore[Annotated[Filled, AfterValidator(_label)]], NotEmpty]
+    """The gate is open while the pull request has all of these."""
+    required: Flag = False
     """While it is closed, the check cannot pass."""
-    drafts: bool = False
+    drafts: Flag = False
+    """It also opens on a draft."""
 
 
 class Permissions(Section):
-    file: str | None = None
-    teams: OneOrMore[str] = Field(default_factory=list)
+    file: InsidePath | None = None
+    """A JSON file of rights for people without write access."""
+    teams: OneOrMore[Filled] = Field(default_factory=list)
     """Teams of the repository's organisation whose members count as having write access."""
     forks: Literal["approve-each-commit", "label", "never"] = "approve-each-commit"
-    quiet_seconds: NonNegativeFloat = 60
-    cooldown_minutes: NonNegativeFloat = 0
+    """With `label`, one approval lasts for later pushes."""
+    quiet_seconds: Annotated[
+        float, Field(ge=0, le=86_400), expecting("a number from 0 to 86400")
+    ] = 60
+    """How old a fork's head must be for an approval that does not name it."""
+    cooldown_minutes: Annotated[
+        float, Field(ge=0, le=MAX_MINUTES), expecting(f"a number from 0 to {MAX_MINUTES}")
+    ] = 0
+    """The least time between runs that a person without write access starts."""
 
 
 class Pipeline(Section):
-    version: Literal[1]
-    name: Text = "flopgate"
-    on: Annotated[Triggers, BeforeValidator(_events)] = Triggers(pull_request=Trigger())
-    inputs: dict[str, Input] = Field(default_factory=dict)
-    gates: dict[str, Gate] = Field(default_factory=dict)
+    """The file `.github/flopgate.yml`."""
+
+    version: Annotated[Literal[1], expecting("1")]
+    name: Filled = "flopgate"
+    on: Annotated[Triggers, BeforeValidator(_events), AlsoWritten(_event_names)] = Triggers(
+        pull_request=Trigger()
+    )
+    """What starts a run; by default, pull requests."""
+    inputs: dict[Identifier, Input] = Field(default_factory=dict)
+    """Values that a command, a schedule or `flopgate start` can set."""
+    gates: dict[Annotated[str, AfterValidator(_GATE_NAME)], Gate] = Field(default_factory=dict)
+    """Sets of labels that let jobs run."""
     permissions: Permissions = Permissions()
-    aliases: dict[str, OneOrMore[str]] = Field(default_factory=dict)
+    """Who may start runs."""
+    aliases: dict[
+        Annotated[str, AfterValidator(_ALIAS_NAME)], Annotated[OneOrMore[Filled], NotEmpty]
+    ] = Field(default_factory=dict)
     """A command of your own, as the commands it stands for. `name word` is a form of `name`."""
     env: Env = Field(default_factory=dict)
+    """Variables for every job."""
     defaults: Defaults = Defaults()
     jobs: dict[str, Job]

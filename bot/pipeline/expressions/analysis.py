@@ -62,15 +62,15 @@ def paths_shown(node: Node) -> Iterator[ContextPath]:
 
 
 def leaves(value: object, at: Location = ()) -> Iterator[tuple[Location, object]]:
-    """Every single value inside a model, mapping or list, with the keys that lead to it."""
+    """Every scalar or empty collection inside, with the keys that lead to it."""
     if isinstance(value, BaseModel):
         for name, field in type(value).model_fields.items():
             if name in value.model_fields_set:
                 yield from leaves(getattr(value, name), (*at, field.alias or name))
-    elif isinstance(value, dict):
+    elif value and isinstance(value, dict):
         for key, item in value.items():
             yield from leaves(item, (*at, key))
-    elif isinstance(value, list):
+    elif value and isinstance(value, list):
         for index, item in enumerate(value):
             yield from leaves(item, (*at, index))
     else:

@@ -1,0 +1,38 @@
+"""`flopgate check` and `flopgate schema`."""
+
+import click
+
+from bot.pipeline.json_schema import json_schema
+from bot.pipeline.load import MAX_PIPELINE_BYTES, PipelineError, parse
+from bot.pipeline.schema import Pipeline
+
+
+class UnreadableFile(click.ClickException):
+    exit_code = 2
+
+
+def read_pipeline(file: str) -> Pipeline:
+    """For any command that takes a pipeline file: prints its mistakes and exits, if it has any."""
+    try:
+        with click.open_file(file, "rb") as stream:
+            return parse(stream.read(MAX_PIPELINE_BYTES + 1))
+    except OSError as error:
+        raise UnreadableFile(f"Cannot read {file}: {error.strerror}.") from None
+    except PipelineError as error:
+        for problem in error.problems:
+            click.echo(f"{file}:{problem.line}: {problem.message}", err=True)
+        raise click.exceptions.Exit(1) from None
+
+
+@click.command()
+@click.argument("file", type=click.Path(readable=False, allow_dash=True))
+def check(file: str) -> None:
+    """Report every mistake in a pipeline file, by line."""
+    jobs = len(read_pipeline(file).jobs)
+    click.echo(f"{file} is valid: {jobs} {'job' if jobs == 1 else 'jobs'}.")
+
+
+@click.command()
+def schema() -> None:
+    """Print the pipeline file's JSON schema, for editors."""
+    click.echo(json_schema(), nl=False)

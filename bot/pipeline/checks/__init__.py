@@ -1,0 +1,24 @@
+"""The mistakes that a schema cannot see, because they lie between keys."""
+
+from collections.abc import Iterator
+
+from bot.pipeline.checks.expressions import expression_mistakes
+from bot.pipeline.checks.jobs import job_mistakes
+from bot.pipeline.checks.leaks import leak_mistakes
+from bot.pipeline.checks.matrices import matrix_mistakes
+from bot.pipeline.checks.settings import setting_mistakes
+from bot.pipeline.problems import Mistake
+from bot.pipeline.schema import Pipeline
+
+MAX_JOBS = 1000
+
+
+def mistakes(pipeline: Pipeline) -> Iterator[Mistake]:
+    if len(pipeline.jobs) > MAX_JOBS:
+        yield Mistake(("jobs",), f"The file has over {MAX_JOBS:,} jobs. Fold some into matrices.")
+        return
+    yield from setting_mistakes(pipeline)
+    yield from job_mistakes(pipeline)
+    yield from matrix_mistakes(pipeline)
+    yield from expression_mistakes(pipeline)
+    yield from leak_mistakes(pipeline)
