@@ -1,0 +1,134 @@
+"""`flopgate runner`."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import click
+
+from bot.runner.config import RunnerConfig
+from bot.runner.errors import RunnerError
+
+
+def _web_address(_context: click.Context, _option: click.Parameter, value: str) -> str:
+    with contextlib.suppress(ValueError):
+        url = urlsplit(value)
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return value
+    raise click.BadParameter("write it like https://ci.example.com")
+
+
+@click.command()
+@click.option(
+    "--server",
+    envvar="FLOPGATE_SERVER",
+    show_envvar=True,
+    required=True,
+    metavar="URL",
+    callback=_web_address,
+    help="The address of `flopgate serve`.",
+)
+@click.option(
+    "--token",
+    envvar="FLOPGATE_RUNNER_TOKEN",
+    show_envvar=True,
+    required=True,
+    help="This runner's token. Prefer the variable: anyone on the machine can read a command line.",
+)
+@click.option("--name", default=socket.gethostname, show_default="the host name")
+@click.option("--label", "labels", multiple=True, help="For `runs-on`. Repeat it for more.")
+@click.option(
+    "--work-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="For workspaces, mirrors and tool caches.  [default: ~/.flopgate/runners/NAME]",
+)
+@click.option(
+    "--slots",
+    type=click.IntRange(min=1),
+    help="How many jobs may run at once.  [default: one for each GPU, at least one]",
+)
+@click.option("--host-jobs", is_flag=True, help="Also run jobs that have no container.")
+@click.option("--fork-host-jobs", is_flag=True, help="Run those for forks too.")
+@click.option("--simulated-gpus", type=click.IntRange(min=0), help="Offer these, not real GPUs.")
+@click.option(
+    "--grace-seconds",
+    type=click.FloatRange(min=0),
+    default=RunnerConfig.grace_seconds,
+    show_default=True,
+    help="The time between SIGTERM and SIGKILL.",
+)
+@click.option(
+    "--allow-mount",
+    "allowed_mounts",
+    multiple=True,
+    metavar="PATH[:ro]",
+    help="A folder or named volume that containers may mount.",
+)
+@click.option(
+    "--allow-device",
+    "allowed_devices",
+    multiple=True,
+    metavar="GLOB",
+    help="Devices that containers may ask for, such as '/dev/infiniband/*'.",
+)
+@click.option(
+    "--allow-privilege",
+    "allowed_privileges",
+    multiple=True,
+    metavar="GLOB",
+    help="Container options such as ipc=host, network=host or cap-add=SYS_PTRACE.",
+)
+def runner(
+    server: str,
+    token: str,
+    name: str,
+    work_dir: Path | None,
+    slots: int | None,
+    simulated_gpus: int | None,
+    **settings: Any,
+) -> None:
+    """Run jobs on this machine."""
+    # Imported late, so that the other commands start without Docker's client.
+    from bot.runner.agent import serve
+    from bot.runner.gpus import discover
+
+    if settings["fork_host_jobs"] and not settings["host_jobs"]:
+        raise click.UsageError("--fork-host-jobs needs --host-jobs as well.")
+    _forget(token)
+    gpus = discover(simulated_gpus)
+    config = RunnerConfig(
+        name=name,
+        work_dir=work_dir or Path.home() / ".flopgate/runners" / name,
+        slots=slots or max(1, len(gpus)),
+        **settings,
+    )
+    try:
+        asyncio.run(_until_signalled(serve(config, server, token.strip(), gpus)))
+    except RunnerError as error:
+        raise click.ClickException(str(error)) from error
+
+
+def _forget(token: str) -> None:
+    """Host jobs inherit the environment, where the token may also stand under another name."""
+    for name, value in list(os.environ.items()):
+        if value == token:
+            del os.environ[name]
+
+
+async def _until_signalled(work: Coroutine[Any, Any, None]) -> None:
+    task = asyncio.create_task(work)
+
+    def stop() -> None:
+        if not task.cancelling():  # A second signal must not cut the clean-up short.
+            task.cancel()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+    with contextlib.suppress(asyncio.CancelledError):
+        await task

@@ -1,0 +1,1 @@
+"""The agent that runs jobs on a project's own machines. docs/runners.md is its manual."""

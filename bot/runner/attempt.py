@@ -1,0 +1,123 @@
+"""One attempt as the server sees it: a lease, a growing log, and at last a result."""
+
+import asyncio
+
+import structlog
+
+from bot.protocol import MAX_LOG_CHUNK_BYTES, Assignment, Outcome, Result
+from bot.runner.client import AttemptClient, Server
+from bot.runner.errors import CancelledByServerError, JobError, MachineError
+from bot.runner.job import JobRun
+from bot.runner.machine import Machine
+from bot.runner.spool import LogSpool
+from bot.runner.waiting import back_off, cancel
+
+LOG_INTERVAL_SECONDS = 0.5
+SHORTEST_RENEWAL_SECONDS = 0.5
+LAST_WORD_SECONDS = 10
+"""How long a refused attempt, or a runner that is shutting down, tries to report."""
+
+logger = structlog.get_logger()
+
+
+class Attempt:
+    def __init__(self, assignment: Assignment, machine: Machine, server: Server) -> None:
+        self._client = AttemptClient(server, assignment)
+        self._spool = LogSpool(machine.folder)
+        self._sent = 0
+        self._job = JobRun(assignment, machine, self._client, self._spool.write)
+        self._ended_early = asyncio.Event()
+        self._refused = False
+        self._shutting_down = False
+        self._log = logger.bind(job=assignment.task.name, attempt=assignment.attempt_id)
+
+    def shut_down(self) -> None:
+        self._shutting_down = True
+        self._stop(MachineError("The runner was shut down while the job ran."))
+
+    async def run(self) -> None:
+        self._log.info("Job started")
+        lease = asyncio.create_task(self._keep_lease())
+        streaming = asyncio.create_task(self._stream_log())
+        try:
+            result = await self._job.run()
+            clean = await self._clean_up(lease)
+            await cancel(streaming)
+            self._spool.finish()
+            if clean:
+                await self._report(result)
+            self._log.info("Job ended", outcome=result.outcome.value)
+        finally:
+            await cancel(lease, streaming)
+            self._spool.close()
+
+    def _take_refusal(self) -> None:
+        self._refused = True
+        self._stop(CancelledByServerError())
+
+    def _stop(self, why: JobError) -> None:
+        self._ended_early.set()
+        self._job.stop(why)
+
+    async def _keep_lease(self) -> None:
+        while not self._refused:
+            pace = asyncio.get_running_loop().time() + SHORTEST_RENEWAL_SECONDS
+            try:
+                await self._client.renew()
+            except CancelledByServerError:
+                self._take_refusal()
+            except MachineError as error:
+                self._log.warning("Cannot renew the lease", error=error.reason)
+            await asyncio.sleep(pace - asyncio.get_running_loop().time())
+
+    async def _stream_log(self) -> None:
+        while not self._refused:
+            await self._send_log()
+            await asyncio.sleep(LOG_INTERVAL_SECONDS)
+
+    async def _send_log(self) -> None:
+        try:
+            while self._sent < self._spool.size:
+                chunk = self._spool.read(self._sent, MAX_LOG_CHUNK_BYTES)
+                before, self._sent = self._sent, await self._client.append_log(self._sent, chunk)
+                if self._sent == before:
+                    return
+        except CancelledByServerError:
+            self._take_refusal()
+        except MachineError as error:
+            self._log.warning("Cannot send the log", error=error.reason)
+
+    async def _clean_up(self, lease: asyncio.Task[None]) -> bool:
+        """While something survives, the lease lapses so that the job can run elsewhere.
+
+        The attempt stays held all the same, so that its GPUs are given to nobody.
+        """
+        for pause in back_off():
+            try:
+                await self._job.clean_up()
+                break
+            except JobError as error:
+                self._log.error("Cannot clean up after the job", error=error.reason)
+                await cancel(lease)
+                if self._shutting_down:
+                    return False  # The next runner of this name takes over.
+                await asyncio.sleep(pause)
+        return True
+
+    async def _report(self, result: Result) -> None:
+        delivery = asyncio.create_task(self._deliver(result))
+        ended = asyncio.create_task(self._ended_early.wait())
+        try:
+            await asyncio.wait([delivery, ended], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([delivery], timeout=LAST_WORD_SECONDS)
+        finally:
+            await cancel(delivery, ended)
+
+    async def _deliver(self, result: Result) -> None:
+        await self._send_log()
+        if self._refused:
+            result = Result(outcome=Outcome.CANCELLED, reason=CancelledByServerError().reason)
+        try:
+            await self._client.send_result(result)
+        except JobError as error:
+            self._log.info("The server did not take the result", error=error.reason)

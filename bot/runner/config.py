@@ -1,0 +1,23 @@
+"""What the operator of a machine decides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class RunnerConfig:
+    name: str
+    work_dir: Path
+    labels: Sequence[str] = ()
+    slots: int = 1
+    host_jobs: bool = False
+    fork_host_jobs: bool = False
+    grace_seconds: float = 10
+    """How long a process has between SIGTERM and SIGKILL."""
+    allowed_mounts: Sequence[str] = ()
+    """Host folders and volume names. One that ends in `:ro` may only be read."""
+    allowed_devices: Sequence[str] = ()
+    """Globs of device paths."""
+    allowed_privileges: Sequence[str] = ()
+    """Globs of container options, spelled `ipc=host` or `cap-add=SYS_PTRACE`."""

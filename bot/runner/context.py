@@ -1,0 +1,35 @@
+"""What all sides of one job have in common."""
+
+import time
+from dataclasses import dataclass
+
+from bot.pipeline.job import Job
+from bot.protocol import Assignment, Task
+from bot.runner.backend import Backend
+from bot.runner.checkout import Mirror
+from bot.runner.machine import Machine
+
+
+@dataclass(frozen=True)
+class JobContext:
+    assignment: Assignment
+    machine: Machine
+    backend: Backend
+    deadline: float
+    """When the job times out, by `time.monotonic`."""
+
+    @property
+    def task(self) -> Task:
+        return self.assignment.task
+
+    @property
+    def job(self) -> Job:
+        return self.task.job
+
+    @property
+    def mirror(self) -> Mirror:
+        return self.machine.mirror(self.task.repository_id)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()

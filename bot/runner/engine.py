@@ -1,0 +1,66 @@
+"""The Docker engine, seen from asyncio."""
+
+import asyncio
+import concurrent.futures
+import sys
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+import docker
+from docker.errors import APIError, DockerException
+from urllib3.exceptions import HTTPError
+
+from bot.runner.errors import MachineError
+
+T = TypeVar("T")
+
+CALL_SECONDS = 300
+
+
+class EngineError(MachineError):
+    def __init__(self, cause: Exception) -> None:
+        self.cause = cause
+        self.status = cause.status_code if isinstance(cause, APIError) else None
+        self.message = str(getattr(cause, "explanation", None) or cause).strip().rstrip(".")
+        super().__init__(f"Docker failed: {self.message}.")
+
+
+class Engine:
+    def __init__(self, api: docker.APIClient) -> None:
+        self._api = api
+
+    @classmethod
+    async def connect(cls) -> "Engine | None":
+        """None if no engine answers. Steps need one that shares this machine's kernel and files."""
+        if sys.platform != "linux":
+            return None
+        try:
+            client = await _in_own_thread(lambda: docker.from_env(timeout=10, max_pool_size=64))
+        except EngineError:
+            return None
+        client.api.timeout = CALL_SECONDS
+        return cls(client.api)
+
+    async def call(self, request: Callable[[docker.APIClient], T]) -> T:
+        return await _in_own_thread(lambda: request(self._api))
+
+    def close(self) -> None:
+        self._api.close()
+
+
+async def _in_own_thread(function: Callable[[], T]) -> T:
+    """A call may block for as long as a step runs, so it can take no place in a shared pool."""
+    future: concurrent.futures.Future[T] = concurrent.futures.Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(function())
+        except (DockerException, HTTPError, OSError) as error:
+            future.set_exception(EngineError(error))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return await asyncio.wrap_future(future)

@@ -1,0 +1,116 @@
+"""What the host and Docker have in common as places to run steps."""
+
+import asyncio
+import fcntl
+import os
+import signal
+import sys
+import termios
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from bot.runner.errors import MachineError
+
+KILL_SECONDS = 30
+_POLL_SECONDS = 0.05
+
+Sink = Callable[[bytes], None]
+Signaller = Callable[[int], Awaitable[bool]]
+"""Sends a signal to some processes, and tells whether there were any. Signal 0 only looks."""
+
+
+@dataclass(frozen=True)
+class Folders:
+    workspace: Path
+    temp: Path
+    steps: Path
+    """The scripts, and the files through which steps answer."""
+    tool_cache: Path
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: list[str]
+    cwd: Path
+    env: dict[str, str]
+
+
+class Executor(Protocol):
+    search_path: str
+    """The PATH that steps start with."""
+
+    async def start(self) -> None: ...
+
+    async def run(self, launch: Launch, output: Sink) -> int:
+        """Returns the exit code. Cancelling it stops this step's processes gently.
+
+        What the step leaves in the background lives on, and still writes to `output`.
+        """
+
+    async def share_files(self) -> None:
+        """Lets the runner read and delete what the steps wrote, as whichever user."""
+
+    async def stop(self) -> None:
+        """Ends every process gently, or raises MachineError. May be repeated."""
+
+    async def destroy(self) -> None:
+        """Frees what is left after `stop`, or raises MachineError. May be repeated."""
+
+
+async def stop_gently(send: Signaller, grace_seconds: float) -> None:
+    if not await send(signal.SIGTERM) or await repeat_until_gone(send, 0, grace_seconds):
+        return
+    if not await repeat_until_gone(send, signal.SIGKILL, KILL_SECONDS):
+        raise MachineError("A process of the job survived SIGKILL.")
+
+
+async def repeat_until_gone(send: Signaller, number: int, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while await send(number):
+        if time.monotonic() >= deadline:
+            return False
+        await asyncio.sleep(_POLL_SECONDS)
+    return True
+
+
+class OutputPipe:
+    """Carries a step's output for as long as any of its processes holds the other end."""
+
+    def __init__(self, reader: int, writer: int, output: Sink) -> None:
+        self.writer = writer
+        self._reader: int | None = reader
+        self._output = output
+        os.set_blocking(reader, False)
+        asyncio.get_running_loop().add_reader(reader, self._read)
+
+    def end_step(self) -> None:
+        """Delivers all that the step wrote, without waiting for what it left in the background."""
+        os.close(self.writer)
+        self._drain()
+
+    def close(self) -> None:
+        self._drain()
+        if self._reader is not None:
+            asyncio.get_running_loop().remove_reader(self._reader)
+            os.close(self._reader)
+            self._reader = None
+
+    def _drain(self) -> None:
+        if self._reader is not None:
+            answer = fcntl.ioctl(self._reader, termios.FIONREAD, bytes(4))
+            if waiting := int.from_bytes(answer, sys.byteorder):
+                self._read(waiting)
+
+    def _read(self, size: int = 2**16) -> None:
+        assert self._reader is not None
+        try:
+            data = os.read(self._reader, size)
+        except BlockingIOError:
+            return
+        if data:
+            self._output(data)
+        else:
+            self.close()

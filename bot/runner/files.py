@@ -1,0 +1,151 @@
+"""Touching files that a job controls, without being led out of its folder."""
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import stat
+from collections.abc import Iterator
+from io import BufferedReader
+from pathlib import Path, PurePosixPath
+
+from bot.pipeline.globs import matches
+from bot.runner.errors import JobError
+
+
+def is_inside(root: Path, path: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(root)
+
+
+def is_plain_entry(root: Path, name: str) -> bool:
+    """Whether `name` is a file or a link, reached through real folders only."""
+    path = root / name
+    return os.path.realpath(path.parent) == str(path.parent) and (
+        path.is_symlink() or path.is_file()
+    )
+
+
+def open_inside(root: Path, name: str) -> BufferedReader:
+    """Opens a regular file. Links are followed only while they stay under `root`."""
+    try:
+        descriptor = _open_without_links(root, _resolve(root, name))
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise JobError(f"{name} cannot be read: {error.strerror}.") from error
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise JobError(f"{name} is not a regular file.")
+    return os.fdopen(descriptor, "rb")
+
+
+def read_inside(root: Path, name: str, limit: int) -> bytes:
+    """A missing file reads as empty."""
+    try:
+        with open_inside(root, name) as file:
+            data = file.read(limit + 1)
+    except FileNotFoundError:
+        return b""
+    if len(data) > limit:
+        raise JobError(f"{name} is larger than {limit // 2**20} MiB.")
+    return data
+
+
+def delete_inside(root: Path, name: str) -> None:
+    path = PurePosixPath(name)
+    folder = _open_without_links(root, _resolve(root, str(path.parent)))
+    try:
+        os.unlink(path.name, dir_fd=folder)
+    finally:
+        os.close(folder)
+
+
+def create_shared(path: Path, text: str = "") -> None:
+    """A new file that a container's user can write to, whoever that is."""
+    with path.open("x", encoding="utf-8", errors="replace") as file:
+        os.fchmod(file.fileno(), 0o666)
+        file.write(text)
+
+
+def _resolve(root: Path, name: str) -> Path:
+    resolved = Path(os.path.realpath(root / name))
+    if not resolved.is_relative_to(root):
+        raise JobError(f"{name} is a link that leads out of the job's folder.")
+    return resolved.relative_to(root)
+
+
+def _open_without_links(root: Path, relative: Path) -> int:
+    """One name at a time, since a running job can swap a checked folder for a link."""
+    descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+    for part in relative.parts:
+        parent = descriptor
+        try:
+            descriptor = os.open(part, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+        finally:
+            os.close(parent)
+    return descriptor
+
+
+def with_contents(patterns: list[str]) -> list[str]:
+    """Makes a pattern that matches a folder match all that is in it."""
+    return [form for pattern in patterns for form in (pattern, f"{pattern}/**")]
+
+
+def select(root: Path, patterns: list[str]) -> list[str]:
+    """The files and links under `root` that the patterns name. No linked folder is entered."""
+    starts = {_literal_start(pattern) for pattern in patterns if not pattern.startswith("!")}
+    names = {name for start in starts for name in _walk(root, start)}
+    globs = with_contents(patterns)
+    return sorted(name for name in names if matches(globs, name))
+
+
+def _literal_start(pattern: str) -> str:
+    literal, *wild = re.split(r"[*?+\[\\]", pattern, maxsplit=1)
+    return literal.rpartition("/")[0] if wild else literal
+
+
+def _walk(root: Path, start: str) -> Iterator[str]:
+    pending = [root / start] if not start or is_inside(root, (root / start).parent) else []
+    while pending:
+        path = pending.pop()
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            mode = path.lstat().st_mode
+            if stat.S_ISDIR(mode):
+                pending += [child for child in path.iterdir() if child != root / ".git"]
+            elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+                yield str(path.relative_to(root))
+
+
+def hash_files(root: Path, patterns: list[str]) -> str:
+    """Actions' `hashFiles`: a hash of the files' hashes, or nothing if there is no file."""
+    digests = []
+    for name in select(root, patterns):
+        with contextlib.suppress(JobError, FileNotFoundError), open_inside(root, name) as file:
+            digests.append(hashlib.file_digest(file, "sha256").digest())
+    return hashlib.sha256(b"".join(digests)).hexdigest() if digests else ""
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def remove(path: Path) -> None:
+    """Removes a file, a link or a whole folder, even one that a job made read-only."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        _make_writable(path)
+        shutil.rmtree(path)
+
+
+def _make_writable(folder: Path) -> None:
+    with contextlib.suppress(PermissionError):
+        folder.chmod(0o700)
+    for child in folder.iterdir():
+        if not child.is_symlink() and child.is_dir():
+            _make_writable(child)

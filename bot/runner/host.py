@@ -1,0 +1,122 @@
+"""Runs steps as processes of the machine itself."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import sys
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from bot.protocol import Gpu
+from bot.runner.executor import Launch, OutputPipe, Sink, stop_gently
+
+TAG_VARIABLE = "FLOPGATE_PROCESS_TAG"
+_KEEPER = Path(__file__).with_name("keeper.py")
+
+
+class HostExecutor:
+    def __init__(self, tag: str, gpus: list[Gpu], grace_seconds: float) -> None:
+        self.search_path = os.environ.get("PATH", os.defpath)
+        self._tag = tag
+        self._gpus = gpus
+        self._grace_seconds = grace_seconds
+        self._keepers: list[asyncio.subprocess.Process] = []
+        self._pipes: list[OutputPipe] = []
+
+    async def start(self) -> None:
+        """The host is there already."""
+
+    async def run(self, launch: Launch, output: Sink) -> int:
+        tag = f"{self._tag}{len(self._pipes)}/"
+        pipe = OutputPipe(*os.pipe(), output)
+        self._pipes.append(pipe)
+        try:
+            return await self._run_kept(launch, tag, pipe)
+        except asyncio.CancelledError:
+            await stop_tagged(tag, self._grace_seconds)
+            raise
+        finally:
+            pipe.end_step()
+
+    async def share_files(self) -> None:
+        """Steps run as the runner's own user."""
+
+    async def stop(self) -> None:
+        await stop_tagged(self._tag, self._grace_seconds)
+        for pipe in self._pipes:
+            pipe.close()
+
+    async def destroy(self) -> None:
+        for keeper in self._keepers:
+            await keeper.wait()
+
+    async def _run_kept(self, launch: Launch, tag: str, pipe: OutputPipe) -> int:
+        keeper = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", "-X", "utf8", _KEEPER),
+            env={**_inherited(), TAG_VARIABLE: tag},
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=pipe.writer,
+            start_new_session=True,
+        )
+        self._keepers.append(keeper)
+        assert keeper.stdin is not None
+        assert keeper.stdout is not None
+        visible = ",".join(gpu.id for gpu in self._gpus)
+        env = {**_inherited(), **launch.env, "CUDA_VISIBLE_DEVICES": visible, TAG_VARIABLE: tag}
+        request = {"argv": launch.argv, "cwd": str(launch.cwd), "env": env}
+        keeper.stdin.write(json.dumps(request).encode())
+        keeper.stdin.close()
+        answer = await keeper.stdout.readline()
+        return int(answer) if answer else 128 + signal.SIGKILL
+
+
+def _inherited() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith("FLOPGATE_")}
+
+
+async def stop_tagged(prefix: str, grace_seconds: float) -> None:
+    """Ends the processes whose tag starts with `prefix`, and all their descendants."""
+    known: set[psutil.Process] = set()
+    send = partial(_signal_tagged, prefix, known)
+    await stop_gently(lambda number: asyncio.to_thread(send, number), grace_seconds)
+
+
+def _signal_tagged(prefix: str, known: set[psutil.Process], number: int) -> bool:
+    # Remembered between calls: an untagged child cannot be traced once its keeper is killed.
+    for process in map(_process, psutil.pids()):
+        with contextlib.suppress(psutil.Error, OSError):
+            if process and process.environ().get(TAG_VARIABLE, "").startswith(prefix):
+                known.update([process, *process.children(recursive=True)])
+    alive = [process for process in known if _is_alive(process)]
+    # Keepers go last, so that they adopt whatever was forked since this look.
+    others = [process for process in alive if not _is_keeper(process)]
+    for process in others or alive:
+        with contextlib.suppress(psutil.Error):
+            process.send_signal(number)
+    return bool(alive)
+
+
+def _process(pid: int) -> psutil.Process | None:
+    try:
+        return psutil.Process(pid)
+    except psutil.Error:
+        return None
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _is_keeper(process: psutil.Process) -> bool:
+    try:
+        return str(_KEEPER) in process.cmdline()
+    except psutil.Error:
+        return False

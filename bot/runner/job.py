@@ -1,0 +1,203 @@
+"""One job, from checkout to clean-up. The agent and `flopgate run` both use it."""
+
+import asyncio
+import time
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from bot.protocol import Assignment, BaselineReport, Outcome, Result, Side
+from bot.runner import files, reporting
+from bot.runner.autofix import UnusableChangesError, collect_changes
+from bot.runner.backend import Backend
+from bot.runner.benchmark import Contest
+from bot.runner.console import Console
+from bot.runner.context import JobContext
+from bot.runner.errors import CancelledByServerError, JobError, MachineError, TimedOutError
+from bot.runner.executor import Sink
+from bot.runner.machine import Machine
+from bot.runner.masking import Masker
+from bot.runner.waiting import cancel, in_thread
+from bot.runner.workplace import Workplace
+
+logger = structlog.get_logger()
+
+
+class JobRun:
+    """Await `run`, and then `clean_up`. End it early with `stop`, not by cancelling."""
+
+    def __init__(
+        self, assignment: Assignment, machine: Machine, backend: Backend, log: Sink
+    ) -> None:
+        deadline = time.monotonic() + assignment.task.timeout_seconds
+        self._context = JobContext(assignment, machine, backend, deadline)
+        self._task = assignment.task
+        self._console = Console(log, Masker(assignment.secrets.values()))
+        self._stopped: asyncio.Future[JobError] = asyncio.get_running_loop().create_future()
+        self._folder: Path | None = None
+        self._places: list[Workplace] = []
+        self._result = Result(outcome=Outcome.PASSED)
+
+    def stop(self, why: JobError) -> None:
+        if not self._stopped.done():
+            self._stopped.set_result(why)
+
+    async def run(self) -> Result:
+        work = asyncio.create_task(self._work())
+        ends: list[asyncio.Future[Any]] = [work, self._stopped]
+        await asyncio.wait(
+            ends, timeout=self._context.seconds_left, return_when=asyncio.FIRST_COMPLETED
+        )
+        if not work.done():
+            await self._interrupt(work)
+        elif error := work.exception():
+            self._end_with(_as_job_error(error))
+        self._console.heading(self._result.reason or "The job passed.")
+        return reporting.presentable(self._result, self._console)
+
+    async def clean_up(self) -> None:
+        """Raises MachineError while a process or container is left. May be repeated."""
+        endings = [place.destroy() for place in self._places]
+        for error in filter(None, await asyncio.gather(*endings, return_exceptions=True)):
+            if not isinstance(error, OSError):
+                raise _as_job_error(error)
+            logger.warning("Cannot empty a tool cache", error=str(error))
+        if folder := self._folder:
+            self._folder = None
+            try:
+                await in_thread(files.remove, folder)
+            except OSError as error:  # It holds no GPU, and no later job is given this folder.
+                logger.warning("Cannot remove a job's folder", path=str(folder), error=str(error))
+
+    async def _interrupt(self, work: asyncio.Task[None]) -> None:
+        minutes = self._task.timeout_seconds / 60
+        self.stop(TimedOutError(f"The job timed out after {minutes:.4g} minutes."))
+        await cancel(work)
+        why = self._stopped.result()
+        steps = self._places[0].steps if self._places else None
+        tail = steps.last_output.tail() if steps and steps.last_output else ""
+        self._result = Result(outcome=why.outcome, reason=why.reason, log_tail=tail)
+
+    async def _work(self) -> None:
+        self._check_allowed()
+        self._introduce()
+        head = self._new_place(self._task.side, self._console)
+        await head.check_out()
+        contest = self._contest(head)
+        try:
+            await self._exercise(head, contest)
+        except (MachineError, CancelledByServerError):
+            raise
+        except JobError as error:
+            if not head.steps:
+                raise
+            self._end_with(error)
+        for place in self._places:
+            await place.stop()
+        await self._hand_back(head)
+        await self._save(head, contest.sound_baselines() if contest else [])
+
+    def _check_allowed(self) -> None:
+        """The server knows these rules too, but the operator's word is kept here."""
+        config = self._context.machine.config
+        if not self._task.job.container and not config.host_jobs:
+            raise MachineError(f"The runner {config.name} runs no jobs outside a container.")
+        if not self._task.job.container and self._task.fork and not config.fork_host_jobs:
+            raise MachineError(f"The runner {config.name} runs forks' jobs only in a container.")
+
+    def _introduce(self) -> None:
+        assignment = self._context.assignment
+        self._console.say(f"{self._task.name} on {self._context.machine.config.name}")
+        for gpu in assignment.gpus:
+            self._console.say(f"{gpu.name} ({gpu.id})")
+        for name in assignment.withheld_secrets:
+            cause = "unset or closed to forks" if self._task.fork else "not set"
+            self._console.tell("notice", f"The secret {name} is empty, because it is {cause}.")
+
+    def _new_place(self, side: Side, console: Console) -> Workplace:
+        self._folder = self._folder or self._context.machine.new_job_folder()
+        # Numbered, not named: a longer path shifts memory layout, and with it timings.
+        folder = self._folder / str(len(self._places))
+        self._places.append(Workplace(self._context, side, console, folder))
+        return self._places[-1]
+
+    @property
+    def _is_whole_job(self) -> bool:
+        """Not a rerun of chosen tests, and not a build for a baseline."""
+        return not self._task.chosen_tests and self._task.side.name == "head"
+
+    def _contest(self, head: Workplace) -> Contest | None:
+        if not self._task.job.benchmark or not self._is_whole_job:
+            return None
+        baselines = [self._new_place(side, self._console.aside()) for side in self._task.baselines]
+        return Contest(self._task.job.benchmark, head, baselines)
+
+    async def _exercise(self, head: Workplace, contest: Contest | None) -> None:
+        if not contest:
+            await head.build()
+            return
+        await contest.keep_overlay()
+        await head.build()
+        reports = await contest.run()
+        self._update(baselines=reports, measurements=reporting.medians(contest.head_rounds))
+        if labels := [report.side.label for report in reports if _fails_the_job(report)]:
+            reason = f"Benchmarks regressed against {' and '.join(labels)}."
+            self._update(outcome=Outcome.REGRESSED, reason=reason)
+
+    async def _hand_back(self, head: Workplace) -> None:
+        """Outputs and autofix changes count after a failure too."""
+        try:
+            if self._task.job.autofix and self._is_whole_job:
+                await self._collect_changes(head)
+            outputs = await in_thread(head.variables.render_all, self._task.job.outputs)
+            self._update(outputs=reporting.usable_outputs(outputs, self._console))
+        except MachineError:
+            raise
+        except JobError as error:
+            self._fail_unless_failed(error)
+
+    async def _collect_changes(self, head: Workplace) -> None:
+        try:
+            changes = await collect_changes(head)
+        except UnusableChangesError as error:
+            self._console.tell("warning", error.reason)
+            self._fail_unless_failed(error)
+            return
+        if changes:
+            count = len(changes.files)
+            self._fail_unless_failed(JobError(f"The job changed {count} file{'s' * (count > 1)}."))
+            self._update(outcome=Outcome.FAILED, changes=changes)
+
+    async def _save(self, head: Workplace, baselines: list[Workplace]) -> None:
+        if self._task.chosen_tests:
+            return
+        outcome, artifacts = self._result.outcome, self._task.job.artifacts
+        if artifacts and outcome in (Outcome.PASSED, Outcome.REGRESSED):
+            await head.transfers.save_artifacts(artifacts.paths)
+        if outcome == Outcome.PASSED:
+            for place in (head, *baselines):
+                await place.transfers.save_caches()
+
+    def _fail_unless_failed(self, error: JobError) -> None:
+        if self._result.outcome == Outcome.PASSED:
+            self._end_with(error)
+
+    def _end_with(self, error: JobError) -> None:
+        self._update(outcome=error.outcome, reason=error.reason, log_tail=error.log_tail)
+
+    def _update(self, **fields: object) -> None:
+        self._result = self._result.model_copy(update=fields)
+
+
+def _fails_the_job(report: BaselineReport) -> bool:
+    return report.side.fails and not report.side.unavailable and report.comparison.failed
+
+
+def _as_job_error(error: BaseException) -> JobError:
+    if isinstance(error, JobError):
+        return error
+    if isinstance(error, OSError):
+        return MachineError(f"The runner's machine failed: {error}.")
+    logger.error("A job broke the runner", exc_info=error)
+    return MachineError(f"The runner met an internal error, {type(error).__name__}.")

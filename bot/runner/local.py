@@ -1,0 +1,119 @@
+"""Runs jobs from a working tree, with no server: the engine of `flopgate run`."""
+
+import asyncio
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.protocol import ArtifactRef, Assignment, Result
+from bot.runner import files
+from bot.runner.backend import Remote
+from bot.runner.config import RunnerConfig
+from bot.runner.errors import CancelledByServerError, JobError
+from bot.runner.job import JobRun
+from bot.runner.machine import Machine, occupy
+from bot.runner.snapshot import take_snapshot
+from bot.runner.waiting import in_thread, uninterrupted
+
+
+class LocalRunner:
+    """Runs one job at a time. Raises RunnerError if the work folder cannot be used."""
+
+    def __init__(
+        self, config: RunnerConfig, working_tree: Path, output: Callable[[bytes], None]
+    ) -> None:
+        self._config = config
+        self._working_tree = working_tree
+        self._output = output
+        self._turn = asyncio.Lock()
+        self._artifacts: dict[str, tuple[ArtifactRef, Path]] = {}
+        self._shelf: Path | None = None
+
+    def artifact_of(self, attempt_id: str) -> ArtifactRef | None:
+        kept = self._artifacts.get(attempt_id)
+        return kept[0] if kept else None
+
+    async def run(self, assignment: Assignment) -> Result:
+        async with self._turn, occupy(self._config) as machine:
+            repository = machine.new_job_folder()
+            try:
+                sha = await take_snapshot(self._working_tree, repository)
+                return await self._run(_with_head(assignment, sha), machine, repository)
+            except JobError as error:
+                return Result(outcome=error.outcome, reason=error.reason, log_tail=error.log_tail)
+            finally:
+                await in_thread(files.remove, repository)
+
+    async def _run(self, assignment: Assignment, machine: Machine, repository: Path) -> Result:
+        if not self._shelf:
+            self._shelf = Path(tempfile.mkdtemp(prefix="artifacts-", dir=machine.folder))
+            weakref.finalize(self, files.remove, self._shelf)
+        caches = machine.folder / "caches" / str(assignment.task.repository_id)
+        backend = _Folders(assignment, repository, caches, self._shelf, self._artifacts)
+        job = JobRun(assignment, machine, backend, self._output)
+        running = asyncio.create_task(job.run())
+        try:
+            return await asyncio.shield(running)
+        finally:
+            job.stop(CancelledByServerError())
+            await uninterrupted(_wind_up(job, running))
+
+
+async def _wind_up(job: JobRun, running: asyncio.Task[Result]) -> None:
+    await asyncio.wait([running])
+    await job.clean_up()
+
+
+def _with_head(assignment: Assignment, sha: str) -> Assignment:
+    task = assignment.task
+    if task.side.name != "head":
+        return assignment
+    github = task.contexts.get("github")
+    contexts = {
+        **task.contexts,
+        "github": {**(github if isinstance(github, dict) else {}), "sha": sha},
+    }
+    side = task.side.model_copy(update={"sha": sha})
+    task = task.model_copy(update={"side": side, "contexts": contexts})
+    return assignment.model_copy(update={"task": task})
+
+
+@dataclass(frozen=True)
+class _Folders:
+    """The backend that stands in for the server."""
+
+    assignment: Assignment
+    repository: Path
+    caches: Path
+    shelf: Path
+    artifacts: dict[str, tuple[ArtifactRef, Path]]
+
+    async def remote(self) -> Remote:
+        return Remote(str(self.repository))
+
+    async def store_artifacts(self, archive: Path) -> None:
+        attempt_id, sha256 = self.assignment.attempt_id, await in_thread(files.sha256_of, archive)
+        ref = ArtifactRef(attempt_id=attempt_id, job=self.assignment.task.name, sha256=sha256)
+        self.artifacts[attempt_id] = ref, archive.replace(self.shelf / sha256)
+
+    async def fetch_artifacts(self, ref: ArtifactRef, archive: Path) -> None:
+        if ref.attempt_id not in self.artifacts:
+            raise JobError(f"The artifacts of {ref.job} are missing; run that job first.")
+        await in_thread(shutil.copyfile, self.artifacts[ref.attempt_id][1], archive)
+
+    async def store_cache(self, key: str, archive: Path) -> None:
+        self.caches.mkdir(parents=True, exist_ok=True)
+        if not (self.caches / key).exists():
+            archive.rename(self.caches / key)
+
+    async def fetch_cache(self, key: str, archive: Path) -> bool:
+        if not (self.caches / key).exists():
+            return False
+        await in_thread(shutil.copyfile, self.caches / key, archive)
+        return True
+
+    async def pin_image(self, image: str, digest: str | None) -> str | None:
+        return digest

@@ -1,0 +1,119 @@
+"""What the jobs of one runner share: the work folder, its mirrors and tool caches, and Docker."""
+
+import fcntl
+import hashlib
+import itertools
+import platform
+import shutil
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import structlog
+
+from bot.runner import containers, files, host
+from bot.runner.checkout import Mirror
+from bot.runner.config import RunnerConfig
+from bot.runner.engine import Engine
+from bot.runner.errors import MachineError, RunnerError
+from bot.runner.tool_cache import ToolCachePool
+from bot.runner.waiting import in_thread
+
+OS = "macOS" if sys.platform == "darwin" else "Linux"
+ARCH = {"x86_64": "X64", "aarch64": "ARM64"}.get(platform.machine(), platform.machine().upper())
+FULL_DISK_BYTES = 16 * 2**20
+_LOCK_FILE = "runner.lock"
+
+logger = structlog.get_logger()
+
+
+class Machine:
+    def __init__(self, config: RunnerConfig, engine: Engine | None) -> None:
+        self.config = config
+        self.engine = engine
+        self.folder = config.work_dir.resolve()
+        self.process_tag = hashlib.sha256(bytes(self.folder)).hexdigest()[:16] + "/"
+        self.container_labels = {
+            containers.RUNNER_LABEL: config.name,
+            containers.WORK_DIR_LABEL: str(self.folder),
+        }
+        self._mirrors: dict[int, Mirror] = {}
+        self._tool_caches: dict[int, ToolCachePool] = {}
+
+    def mirror(self, repository_id: int) -> Mirror:
+        folder = self.folder / "mirrors" / f"{repository_id}.git"
+        return self._mirrors.setdefault(repository_id, Mirror(folder))
+
+    def tool_caches(self, repository_id: int) -> ToolCachePool:
+        folder = self.folder / "tool-caches" / str(repository_id)
+        return self._tool_caches.setdefault(repository_id, ToolCachePool(folder))
+
+    def new_job_folder(self) -> Path:
+        """The lowest free number, so that the paths recorded in cached builds tend to recur."""
+        numbered = (self.folder / "jobs" / str(number) for number in itertools.count())
+        folder = next(folder for folder in numbered if not folder.exists())
+        folder.mkdir()
+        return folder
+
+    def disk_is_full(self) -> bool:
+        return shutil.disk_usage(self.folder).free < FULL_DISK_BYTES
+
+    async def remove_leftovers(self) -> None:
+        await host.stop_tagged(self.process_tag, self.config.grace_seconds)
+        if self.engine:
+            for container, work_dir in await containers.of_runner(self.engine, self.config.name):
+                if work_dir == self.folder or not _is_in_use(work_dir):
+                    await containers.remove(self.engine, container, self.config.grace_seconds)
+        for path in [*self.folder.glob("jobs/*"), *self.folder.glob("mirrors/**/*.lock")]:
+            try:
+                await in_thread(files.remove, path)
+            except OSError as error:
+                logger.warning("Cannot remove a leftover", path=str(path), error=str(error))
+
+
+@asynccontextmanager
+async def occupy(config: RunnerConfig) -> AsyncIterator[Machine]:
+    """Locks the work folder, and removes what an earlier runner left there."""
+    with _lock(config.work_dir.resolve()):
+        engine = await Engine.connect()
+        try:
+            machine = Machine(config, engine)
+            try:
+                await machine.remove_leftovers()
+            except MachineError as error:
+                raise RunnerError(f"Cannot clean up after an earlier runner. {error}") from error
+            yield machine
+        finally:
+            if engine:
+                engine.close()
+
+
+def _lock(folder: Path) -> BinaryIO:
+    mark = folder / _LOCK_FILE
+    try:
+        if not mark.exists() and any(folder.glob("jobs/*")):
+            raise RunnerError(f"{folder} is not a runner's folder. Choose another --work-dir.")
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = mark.open("ab")
+        # Files inside are opened up to containers' users, so these keep other people out.
+        for name in ("jobs", "mirrors", "tool-caches"):
+            (folder / name).mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise RunnerError(f"Cannot use the work folder {folder}: {error.strerror}.") from error
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        raise RunnerError(f"Another runner is using {folder}. Choose another --work-dir.") from None
+    return lock
+
+
+def _is_in_use(folder: Path) -> bool:
+    try:
+        with (folder / _LOCK_FILE).open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return False

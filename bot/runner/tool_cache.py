@@ -1,0 +1,57 @@
+"""RUNNER_TOOL_CACHE: folders that outlive a job, each held by one job at a time."""
+
+import hashlib
+import itertools
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bot.runner import files
+
+
+class ToolCache:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.folder = home / "files"
+
+    @contextmanager
+    def at_risk(self) -> Iterator[None]:
+        """Unless the block ends without an error, the contents are discarded, crash or not."""
+        mark = Path(tempfile.mkdtemp(prefix="doubt-", dir=self.home))
+        yield
+        mark.rmdir()
+
+    def tidy(self) -> None:
+        """For when no step is running."""
+        if marks := list(self.home.glob("doubt-*")):
+            files.remove(self.folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for mark in marks:
+            mark.rmdir()
+
+
+class ToolCachePool:
+    """One repository's tool caches. It grows to the number that are in use at once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._held: set[Path] = set()
+
+    def acquire(self, user: str) -> ToolCache:
+        stamp = "used-by-" + hashlib.sha256(user.encode()).hexdigest()[:16]
+        newest_first = sorted(
+            self._folder.glob(f"*/{stamp}"), key=lambda path: -path.stat().st_mtime_ns
+        )
+        candidates = itertools.chain(
+            (path.parent for path in newest_first),
+            (self._folder / str(number) for number in itertools.count()),
+        )
+        home = next(home for home in candidates if home not in self._held)
+        home.mkdir(parents=True, exist_ok=True)
+        (home / stamp).touch()
+        self._held.add(home)
+        return ToolCache(home)
+
+    def release(self, cache: ToolCache) -> None:
+        self._held.discard(cache.home)

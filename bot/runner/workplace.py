@@ -1,0 +1,162 @@
+"""One side of a job: its checkout, its tool cache, and the container or processes that run it."""
+
+from dataclasses import astuple
+from pathlib import Path
+
+from bot.pipeline.job import Container
+from bot.protocol import Side
+from bot.runner import containers
+from bot.runner.checkout import update_submodules
+from bot.runner.console import Console
+from bot.runner.container_options import ContainerOptions
+from bot.runner.context import JobContext
+from bot.runner.engine import Engine
+from bot.runner.errors import JobError, MachineError
+from bot.runner.executor import Executor, Folders
+from bot.runner.host import HostExecutor
+from bot.runner.images import ImageFinder
+from bot.runner.steps import Steps
+from bot.runner.tool_cache import ToolCache
+from bot.runner.transfers import Transfers
+from bot.runner.variables import Variables
+from bot.runner.waiting import in_thread
+
+
+class Workplace:
+    """Used in this order: `check_out`, `build`, `stop`, `destroy`. The last two are always safe."""
+
+    commit: str
+    variables: Variables
+    transfers: Transfers
+
+    def __init__(self, context: JobContext, side: Side, console: Console, folder: Path) -> None:
+        self.context = context
+        self.side = side
+        self.console = console
+        self.workspace = folder / "workspace"
+        self.scratch = folder / "scratch"
+        """For the runner alone: no container sees it."""
+        self.steps: Steps | None = None
+        self._folder = folder
+        self._pool = context.machine.tool_caches(context.task.repository_id)
+        self._tool_cache: ToolCache | None = None
+        self._executor: Executor | None = None
+
+    async def check_out(self) -> None:
+        self.console.heading(f"Check out {self.side.label} ({self.side.sha[:12]})")
+        self._tool_cache = self._take_tool_cache()
+        await in_thread(self._tool_cache.tidy)
+        actual = Folders(
+            workspace=self.workspace,
+            temp=self._folder / "temp",
+            steps=self._folder / "steps",
+            tool_cache=self._tool_cache.folder,
+        )
+        for folder in (*astuple(actual), self.scratch):
+            folder.mkdir(parents=True, exist_ok=True)
+        self.commit = await self._fetch()
+        seen = containers.FOLDERS if self.context.job.container else actual
+        self.variables = await in_thread(
+            Variables, self.context, self.side, self.commit, actual, seen
+        )
+        self.transfers = Transfers(self.context, self.console, self.variables, self.scratch)
+
+    async def build(self) -> None:
+        """Restores artifacts and caches, starts the container if any, and runs the steps."""
+        assert self._tool_cache
+        container = self._container()
+        if container:
+            self._options(container)  # A refusal should not have to wait for a long pull.
+        image = await self._image(container) if container else ""
+        await self.transfers.restore_artifacts(self.side.artifacts)
+        hit = await self.transfers.restore_caches()
+        self.variables.fixed["FLOPGATE_CACHE_HIT"] = str(hit).lower()
+        # Read again: what was restored may have put a link where a volume's source was.
+        executor = self._in_docker(image, container) if container else self._on_host()
+        self._executor = executor
+        await executor.start()
+        self.steps = Steps(self.context, self.console, self.variables, executor, self._tool_cache)
+        await self.steps.run_all()
+
+    async def stop(self) -> None:
+        """Afterwards nothing but the runner touches the side's files."""
+        if self._executor:
+            await self._executor.stop()
+            await self._executor.destroy()
+            self._executor = None
+
+    async def destroy(self) -> None:
+        await self.stop()
+        if cache := self._tool_cache:
+            self._tool_cache = None
+            try:
+                await in_thread(cache.tidy)
+            finally:
+                self._pool.release(cache)
+
+    def _take_tool_cache(self) -> ToolCache:
+        if self.context.task.fork:
+            return ToolCache(self._folder / "tool-cache")
+        return self._pool.acquire(f"{self.context.task.name}/{self.side.name}")
+
+    async def _fetch(self) -> str:
+        task, mirror, backend = self.context.task, self.context.mirror, self.context.backend
+        checkout, commit = task.job.checkout, self.side.sha
+        merging = checkout.merge and self.side.name == "head" and task.base_sha
+        commits = [commit, task.base_sha] if merging else [commit]
+        await mirror.fetch(commits, backend, all_refs=not checkout.fetch_depth)
+        if merging:
+            commit = await mirror.merge(commit, task.base_sha, self.scratch)
+            self.console.say(f"Merged with {task.base_sha[:12]} as {commit[:12]}.")
+        await mirror.copy_to(self.workspace, commit, checkout.fetch_depth, task.clone_url)
+        if checkout.submodules:
+            await update_submodules(self.workspace, checkout, backend)
+        return commit
+
+    def _container(self) -> Container | None:
+        """The job's `container`, with its expressions filled in."""
+        declared = self.context.job.container
+        if not declared:
+            return None
+        container = Container.model_validate(_rendered(declared.model_dump(), self.variables))
+        if not container.image:
+            raise JobError("The container's image is empty.")
+        if container.credentials:
+            self.console.masker.add(container.credentials.password)
+        return container
+
+    async def _image(self, container: Container) -> str:
+        self.console.heading(f"Prepare the image {container.image}")
+        finder = ImageFinder(self._engine(), self.context.backend, self.console, container)
+        return await finder.find(self.workspace)
+
+    def _options(self, container: Container) -> ContainerOptions:
+        folders = zip(astuple(self.variables.seen), astuple(self.variables.actual), strict=True)
+        options = ContainerOptions(self.context.machine.config, dict(folders))
+        options.read(container.options, container.volumes)
+        options.env |= container.env
+        return options
+
+    def _in_docker(self, image: str, container: Container) -> Executor:
+        gpus, labels = self.context.assignment.gpus, self.context.machine.container_labels
+        return containers.DockerExecutor(
+            self._engine(), image, self._options(container), gpus, labels
+        )
+
+    def _on_host(self) -> Executor:
+        machine = self.context.machine
+        tag = f"{machine.process_tag}{self._folder.relative_to(machine.folder)}/"
+        return HostExecutor(tag, self.context.assignment.gpus, machine.config.grace_seconds)
+
+    def _engine(self) -> Engine:
+        if not self.context.machine.engine:
+            raise MachineError("The job needs a container, and Docker does not answer here.")
+        return self.context.machine.engine
+
+
+def _rendered(value: object, variables: Variables) -> object:
+    if isinstance(value, dict):
+        return {key: _rendered(item, variables) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_rendered(item, variables) for item in value]
+    return variables.render(value) if isinstance(value, str) else value
