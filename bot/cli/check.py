@@ -29,7 +29,7 @@ def read_pipeline(file: str) -> Pipeline:
 def check(file: str) -> None:
     """Report every mistake in a pipeline file, by line."""
     jobs = len(read_pipeline(file).jobs)
-    click.echo(f"{file} is valid: {jobs} {'job' if jobs == 1 else 'jobs'}.")
+    click.echo(f"{click.format_filename(file)} is valid: {jobs} {'job' if jobs == 1 else 'jobs'}.")
 
 
 @click.command()

@@ -89,6 +89,8 @@ def read_document(text: str) -> Document:
     reader = _Reader(text, len(lines))
     try:
         return Document(reader.document(), lines, reader.problems)
+    except PipelineError:
+        raise
     except MarkedYAMLError as error:
         problem = _syntax_problem(error, lines)
     except ReaderError as error:
@@ -96,7 +98,8 @@ def read_document(text: str) -> Document:
         problem = Problem(line, f"Remove the control character U+{error.character:04X}.")
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         # The last three are how ruamel refuses some `%YAML` versions and `\U` escapes.
-        problem = Problem(reader.line, f"This is not valid YAML: {quoted(error)}.")
+        message = f"This is not valid YAML: {quoted(error)}. Check any `%YAML` line or `\\` escape."
+        problem = Problem(reader.line, message)
     raise PipelineError([*reader.problems, problem])
 
 
@@ -112,6 +115,10 @@ def _syntax_problem(error: MarkedYAMLError, lines: list[str]) -> Problem:
     line = min(line, len(lines))
     if "\t" in lines[line - 1]:
         advice = "Use spaces, not tabs."
+    elif pasted := [n for n in (line - 1, line) if n and "\N{NO-BREAK SPACE}" in lines[n - 1]]:
+        advice = f"Line {pasted[0]} has a no-break space. Type a plain one in its place."
+    elif lines[line - 1].startswith("```"):
+        advice = "Remove the Markdown fence."
     elif "escape" in complaint:
         advice = "Use single quotes around text with a `\\`."
     elif "flow" in context and "${{" in lines[line - 1]:
@@ -172,8 +179,8 @@ class _Reader:
             raise self.refuse(f"The file is nested over {MAX_DEPTH} levels deep. Flatten it.")
         if self.values > MAX_VALUES or self.characters > MAX_EXPANDED_CHARACTERS:
             raise self.refuse(
-                f"With its aliases expanded, the file has over {MAX_VALUES:,} values or 4 MB of "
-                "text. Use fewer aliases, or move data into files of its own."
+                f"The file has over {MAX_VALUES:,} values or 4 MB of text once any aliases are "
+                "expanded. Use fewer aliases, or move data into files of its own."
             )
 
     def node(self, event: events.Event, depth: int) -> Node:

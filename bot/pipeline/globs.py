@@ -11,6 +11,8 @@ from functools import lru_cache, reduce
 
 from bot.pipeline.wording import quoted
 
+MAX_PATTERN_CHARACTERS = 1000
+
 _TOKEN = re.compile(r"(?:^|(?<=/))\*\*/|\*+|\[[^\]]*\]|\\.|.", re.DOTALL)
 _CLASS_ITEM = re.compile(r"(.)(?:-(.))?", re.DOTALL)
 _RANGE = re.compile(r"[a-z]-[a-z]|[A-Z]-[A-Z]|[0-9]-[0-9]")
@@ -39,6 +41,8 @@ def check_pattern(pattern: str) -> str:
     body = pattern.removeprefix("!")
     if not body:
         raise GlobError(pattern, "is empty. Write `**` for everything.")
+    if len(body) > MAX_PATTERN_CHARACTERS:
+        raise GlobError(pattern, f"is over {MAX_PATTERN_CHARACTERS:,} characters. Shorten it.")
     if body.startswith(("/", "./", "../")):
         raise GlobError(pattern, "never matches. Write it from the root, with no `/` or `./`.")
     if body.endswith("/"):

@@ -224,7 +224,7 @@ class Job(Section):
     strategy: Strategy = Strategy()
     continue_on_error: FlagOrExpression = False
     """A failure of this job does not fail the check."""
-    timeout_minutes: MinutesOrExpression = 360
+    timeout_minutes: MinutesOrExpression = 360.0
     retries: Annotated[int, Field(ge=0, le=5), expecting("a whole number from 0 to 5")] = 0
     """How many more times a failed job is tried."""
     check: Flag = False

@@ -1,5 +1,6 @@
 """The schema of the pipeline file, apart from its jobs."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
@@ -49,6 +50,12 @@ def _cron(text: str) -> str:
             f"The cron {quoted(text)} is not valid: {cause}. Write minute, hour, day of month, "
             'month and day of week, such as `"0 3 * * *"` for 03:00 UTC.'
         ) from None
+    return text
+
+
+def _command(text: str) -> str:
+    if not re.match(r"/?\s*[^/\s]", text):
+        raise ValueError(f"{quoted(text)} is no command. Write one, such as `rerun-failed-ci`.")
     return text
 
 
@@ -149,7 +156,7 @@ class Permissions(Section):
 class Pipeline(Section):
     """The file `.github/flopgate.yml`."""
 
-    version: Annotated[Literal[1], expecting("1")]
+    version: Annotated[Literal[1], BeforeValidator(lambda v: 1 if v == "1" else v), expecting("1")]
     name: Filled = "flopgate"
     on: Annotated[Triggers, BeforeValidator(_events), AlsoWritten(_event_names)] = Triggers(
         pull_request=Trigger()
@@ -162,7 +169,8 @@ class Pipeline(Section):
     permissions: Permissions = Permissions()
     """Who may start runs."""
     aliases: dict[
-        Annotated[str, AfterValidator(_ALIAS_NAME)], Annotated[OneOrMore[Filled], NotEmpty]
+        Annotated[str, AfterValidator(_ALIAS_NAME)],
+        Annotated[OneOrMore[Annotated[Text, AfterValidator(_command)]], NotEmpty],
     ] = Field(default_factory=dict)
     """A command of your own, as the commands it stands for. `name word` is a form of `name`."""
     env: Env = Field(default_factory=dict)

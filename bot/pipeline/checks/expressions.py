@@ -174,6 +174,11 @@ class _Key:
             case ("jobs", _, "steps", int(position), *_), ("steps", step_id, *_):
                 if self.step_positions.get(step_id, -1) >= position:
                     return f"The step {quoted(step_id)} has not run yet here. Move it earlier."
+            case (("env", *_) | ("jobs", _, "env" | "container" | "cache", *_), ("steps", *_)):
+                return (
+                    f"{self.name} is evaluated before any step has run. "
+                    "Use `hashFiles`, or the `outputs` of a job in `needs`."
+                )
         return None
 
     def _unknown(self, path: ContextPath) -> str | None:
