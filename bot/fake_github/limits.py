@@ -25,6 +25,9 @@ class Limits:
     def off(cls) -> "Limits":
         return cls(None, None, None, None)
 
+    def lift(self) -> None:
+        vars(self).update(vars(self.off()))
+
 
 class Budget:
     """What one installation has spent."""

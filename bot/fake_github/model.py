@@ -64,6 +64,7 @@ class Account(Record):
     login: str
     type: Literal["User", "Organization", "Bot"]
     app: App | None = None  # the App that a bot account acts for
+    teams: dict[str, set[str]] = field(default_factory=dict)  # an organisation's members, by slug
 
 
 @dataclass(eq=False)

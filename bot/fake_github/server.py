@@ -1,7 +1,7 @@
 """Starts the stand-in, and offers what a person would do on GitHub's web pages."""
 
 import socket
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -102,6 +102,9 @@ class FakeGitHub:
             roles[user] = role
         else:
             raise ValueError(f"{role!r} is not one of {', '.join(ROLES)}")
+
+    def set_team(self, organisation: str, slug: str, logins: Iterable[str]) -> None:
+        self._world.account(organisation).teams[slug] = {login.lower() for login in logins}
 
     async def set_draft(self, full_name: str, number: int, draft: bool, *, by: str) -> None:
         pull = self._world.pull(full_name, number)

@@ -12,7 +12,7 @@ from bot.fake_github.git import DEFAULT_BRANCH
 from bot.fake_github.git_output import DIRECTORY, SUBMODULE, SYMLINK, Entry
 from bot.fake_github.model import Json, Repository
 from bot.fake_github.payloads.commits import change_json, commit_json
-from bot.fake_github.rest.call import Call, Reply
+from bot.fake_github.rest.call import Call, Reply, existing_commit
 from bot.fake_github.rest.routing import REPOSITORY, Routes
 
 routes = Routes(REPOSITORY)
@@ -70,6 +70,12 @@ async def get_content(call: Call) -> Reply:
     if mode == SYMLINK:
         return await _follow_link(call, snapshot, path)
     return await _read_file(call, snapshot, path)
+
+
+@routes.on("GET", "/commits/{ref...}")
+async def get_commit(call: Call) -> Reply:
+    repository = call.repository(READ)
+    return Reply(commit_json(repository, await existing_commit(repository, call.params["ref"])))
 
 
 @routes.on("GET", "/compare/{base...}...{head...}")

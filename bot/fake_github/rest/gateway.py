@@ -25,6 +25,7 @@ from bot.fake_github.rest import (
     repositories,
     sandbox,
     statuses,
+    teams,
 )
 from bot.fake_github.rest.call import Call, Reply
 from bot.fake_github.rest.routing import Route
@@ -33,8 +34,11 @@ from bot.fake_github.world import World
 API_VERSION = "2022-11-28"
 RECORDED_EXCHANGES = 5000
 
-_SUBJECTS = apps, checks, comments, contents, git_data, labels, pulls, repositories, statuses
-_ROUTES: list[Route] = [route for subject in (*_SUBJECTS, sandbox) for route in subject.routes]
+_SUBJECTS = apps, checks, comments, git_data, labels, pulls, repositories, statuses, teams
+# `contents` comes last: its `commits/{ref}` would take the routes below that path.
+_ROUTES: list[Route] = [
+    route for subject in (*_SUBJECTS, sandbox, contents) for route in subject.routes
+]
 
 
 @dataclass(frozen=True)

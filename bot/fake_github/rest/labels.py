@@ -1,4 +1,4 @@
-"""The labels on a pull request, and who put them there."""
+"""A repository's labels, those on a pull request, and who put them there."""
 
 from functools import partial
 from typing import Annotated, Any
@@ -6,14 +6,15 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, model_validator
 
 from bot.fake_github import pull_requests
-from bot.fake_github.errors import Refusal
+from bot.fake_github.access import Need
+from bot.fake_github.errors import Refusal, invalid
 from bot.fake_github.model import Label, LabelEvent, PullRequest
 from bot.fake_github.payloads.pulls import label_event_json, label_json
 from bot.fake_github.rest.call import Body, Call, Reply
 from bot.fake_github.rest.pulls import READ, TRIAGE
 from bot.fake_github.rest.routing import REPOSITORY, Routes
 
-routes = Routes(REPOSITORY + "/issues/{number}")
+routes = Routes(REPOSITORY)
 
 Name = Annotated[
     str,
@@ -31,13 +32,34 @@ class Additions(Body):
         return {"labels": body} if isinstance(body, list) else body
 
 
+class NewLabel(Body):
+    name: Name
+    description: str = Field("", max_length=100)
+
+
 @routes.on("GET", "/labels")
+async def list_repository_labels(call: Call) -> Reply:
+    repository = call.repository(READ)
+    return call.page(list(repository.labels.values()), partial(label_json, repository))
+
+
+@routes.on("POST", "/labels")
+async def create_label(call: Call) -> Reply:
+    repository = call.repository(Need("issues", "write", role="write"))
+    name = call.body(NewLabel).name
+    if name.lower() in repository.labels:
+        raise invalid("name", "already_exists")
+    label = repository.labels[name.lower()] = Label(name)
+    return Reply(label_json(repository, label), 201)
+
+
+@routes.on("GET", "/issues/{number}/labels")
 async def list_labels(call: Call) -> Reply:
     pull = call.pull(READ)
     return call.page(pull.labels, partial(label_json, pull.repository))
 
 
-@routes.on("POST", "/labels")
+@routes.on("POST", "/issues/{number}/labels")
 async def add_labels(call: Call) -> Reply:
     pull = call.pull(TRIAGE)
     for name in call.body(Additions).labels:
@@ -48,7 +70,7 @@ async def add_labels(call: Call) -> Reply:
     return _all_labels(pull)
 
 
-@routes.on("DELETE", "/labels/{name...}")
+@routes.on("DELETE", "/issues/{number}/labels/{name...}")
 async def remove_label(call: Call) -> Reply:
     pull = call.pull(TRIAGE)
     label = pull.repository.labels.get(call.params["name"].lower())
@@ -59,7 +81,7 @@ async def remove_label(call: Call) -> Reply:
     return _all_labels(pull)
 
 
-@routes.on("GET", "/events")
+@routes.on("GET", "/issues/{number}/events")
 async def list_events(call: Call) -> Reply:
     pull = call.pull(READ)
     return call.page(pull.label_events, partial(label_event_json, pull.repository))

@@ -1,0 +1,23 @@
+# The GitHub App's manifest: what it hears, and the least that it must be allowed.
+name: Flopgate
+description: Runs a pull request's GPU jobs and answers with one check and one benchmark table.
+public: false
+
+default_events:
+  - check_run
+  - check_suite
+  - issue_comment
+  - merge_group
+  - pull_request
+  - push
+  - status
+
+default_permissions:
+  checks: write
+  contents: write # to commit autofixes; `read` is enough without them
+  issues: write # to hear comments, also on pull requests, and to react to them
+  members: read # for `permissions.teams`
+  merge_queues: read
+  metadata: read
+  pull_requests: write # labels and comments
+  statuses: read # for `wait-for`

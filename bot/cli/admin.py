@@ -1,0 +1,44 @@
+"""What the commands that work on the server's data share."""
+
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from functools import wraps
+from typing import Any, ParamSpec
+
+import click
+
+from bot.cli.process import run_until_signalled
+from bot.model import Repository
+from bot.settings import SettingsError, StorageSettings, from_environment
+from bot.store.database import StoreError, Transaction, open_store
+from bot.store.secrets import SealError
+
+P = ParamSpec("P")
+
+
+def operator_command(command: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
+    @wraps(command)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        try:
+            run_until_signalled(command(*args, **kwargs))
+        except (SettingsError, StoreError, SealError) as error:
+            raise click.ClickException(str(error)) from error
+
+    return run
+
+
+@asynccontextmanager
+async def transaction() -> AsyncIterator[Transaction]:
+    settings = from_environment(StorageSettings)
+    async with open_store(settings.data_dir) as store, store.transaction() as tx:
+        yield tx
+
+
+async def repository_named(tx: Transaction, name: str) -> Repository:
+    repository = await tx.repositories.named(name)
+    if repository is None:
+        raise click.ClickException(
+            f"The server knows no repository {name}. Write it as OWNER/NAME, install the App on "
+            "it, and give this command the same FLOPGATE_* settings as the server."
+        )
+    return repository

@@ -1,0 +1,49 @@
+"""Running a command's coroutine: signals, logs, and errors without a traceback."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+import click
+import structlog
+
+T = TypeVar("T")
+
+
+def run_until_signalled(work: Coroutine[Any, Any, T]) -> T | None:
+    """SIGTERM and SIGINT cancel the work, which then cleans up. None if they did."""
+
+    async def guarded() -> T | None:
+        task = asyncio.create_task(work)
+
+        def stop() -> None:
+            if not task.cancelling():  # A second signal must not cut the clean-up short.
+                task.cancel()
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+        await asyncio.wait([task])
+        return None if task.cancelled() else task.result()
+
+    try:
+        return asyncio.run(guarded())
+    except OSError as error:
+        raise click.ClickException(str(error)) from error
+
+
+def log_to_stderr(level: int = logging.INFO) -> None:
+    """Readable on a terminal, and JSON lines anywhere else."""
+    plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+    json_lines = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            *([plain] if sys.stderr.isatty() else json_lines),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )

@@ -1,0 +1,169 @@
+"""`flopgate run`: the server's own decisions and the runner's own code, with no server."""
+
+import logging
+import os
+import sys
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from hashlib import sha256
+from pathlib import Path
+
+import click
+
+from bot.cli.check import read_pipeline
+from bot.cli.checkout import Checkout
+from bot.cli.options import input_option, typed_inputs
+from bot.cli.process import log_to_stderr, run_until_signalled
+from bot.engine.benchmarks import ranked
+from bot.fleet.secrets import named_secrets
+from bot.model import JobStatus, Start
+from bot.pipeline.schema import PIPELINE_PATH, Pipeline
+from bot.policy import rehearsal
+from bot.policy.decide import decide
+from bot.policy.facts import Facts
+from bot.protocol import Assignment, Gpu, Result, Task
+from bot.render import render
+from bot.runner.config import RunnerConfig
+from bot.runner.errors import RunnerError
+from bot.runner.gpus import discover
+from bot.runner.local import LocalRunner
+
+
+@click.command()
+@click.argument("job")
+@click.option("--file", help=f"The pipeline file.  [default: {PIPELINE_PATH}]")
+@click.option("--base", metavar="REF", help="What benchmarks compare with.  [default: main]")
+@input_option
+@click.option("--secret", "secrets", multiple=True, metavar="NAME", help="Taken from $NAME.")
+@click.option("--no-container", is_flag=True, help="Run on this machine, whatever the job says.")
+@click.option("--simulated-gpus", type=click.IntRange(min=0), help="Use these, not real GPUs.")
+def run(
+    job: str,
+    file: str | None,
+    base: str | None,
+    inputs: tuple[str, ...],
+    secrets: tuple[str, ...],
+    no_container: bool,
+    simulated_gpus: int | None,
+) -> None:
+    """Run JOB, and the jobs it needs, on a copy of the working tree.
+
+    JOB is a job's id, or a name as the check shows it.
+    """
+    log_to_stderr(logging.WARNING)
+    checkout = Checkout.here()
+    pipeline = read_pipeline(file or str(checkout.root / PIPELINE_PATH))
+    given, pins = typed_inputs(pipeline, inputs), checkout.pins(pipeline, base)
+    labels = [label for gate in pipeline.gates.values() for label in gate.labels]
+    every_job = decide(rehearsal.imagine(pipeline, pins, labels=labels, inputs=given)).jobs
+    chosen = {status.job_id for status in every_job if status.counted and _is_named(job, status)}
+    if not chosen:
+        names = ", ".join(status.name for status in every_job if status.counted)
+        raise click.BadParameter(f"{job} is none of {names}", param_hint="JOB")
+
+    pipeline = _cut_down(pipeline, chosen, no_container)
+    facts = rehearsal.imagine(pipeline, pins, labels=labels, inputs=given)
+    runner = LocalRunner(_config(checkout.root), checkout.root, _print)
+    session = _Session(runner, discover(simulated_gpus), _from_environment(secrets))
+    try:
+        passed = run_until_signalled(session.run(job, facts))
+    except RunnerError as error:
+        raise click.ClickException(str(error)) from error
+    sys.exit(0 if passed else 1)
+
+
+def _is_named(wanted: str, status: JobStatus) -> bool:
+    return any(wanted == name or fnmatchcase(name, wanted) for name in (status.name, status.job_id))
+
+
+def _cut_down(pipeline: Pipeline, chosen: set[str], no_container: bool) -> Pipeline:
+    """Only the chosen jobs and their needs. Whoever names a job wants it, whatever its `if`."""
+    jobs, todo = {}, list(chosen)
+    while todo:
+        job = pipeline.jobs[job_id := todo.pop()]
+        changes: dict[str, object] = {
+            "strategy": job.strategy.model_copy(update={"max_parallel": None}),
+            "if_": None if job_id in chosen else job.if_,
+            "container": None if no_container else job.container,
+        }
+        jobs[job_id] = job.model_copy(update=changes)
+        todo += [need for need in job.needs if need not in jobs]
+    return pipeline.model_copy(update={"jobs": jobs})
+
+
+def _config(root: Path) -> RunnerConfig:
+    """The machine is the developer's own, so the pipeline file may ask for anything."""
+    name = f"local-{sha256(bytes(root)).hexdigest()[:12]}"
+    return RunnerConfig(
+        name=name,
+        work_dir=Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        / "flopgate"
+        / name,
+        host_jobs=True,
+        allowed_mounts=["/"],
+        allowed_devices=["*"],
+        allowed_privileges=["*"],
+    )
+
+
+def _from_environment(names: tuple[str, ...]) -> dict[str, str]:
+    for name in names:
+        if name not in os.environ:
+            raise click.BadParameter(f"the variable {name} is not set", param_hint="--secret")
+    return {name.upper(): os.environ[name] for name in names}
+
+
+def _print(output: bytes) -> None:
+    click.echo(output, nl=False)
+
+
+@dataclass(frozen=True)
+class _Session:
+    runner: LocalRunner
+    gpus: list[Gpu]
+    secrets: dict[str, str]
+
+    async def run(self, wanted: str, facts: Facts) -> bool:
+        while True:
+            jobs = _with_needs(wanted, decide(facts).jobs)
+            job = next((job for job in jobs if isinstance(job.standing.order, Start)), None)
+            if job is None:
+                break
+            assert isinstance(job.standing.order, Start)
+            task, attempt_id = job.standing.order.task, str(len(facts.attempts))
+            # A job that only waits on GitHub has nothing to wait for here.
+            result = await self._attempt(task, attempt_id) if task else rehearsal.PASSED
+            facts = rehearsal.with_result(facts, job, result, self.runner.artifact_of(attempt_id))
+        for job in jobs:
+            click.echo(f"{job.name}: {job.state}. {job.standing.reason}")
+        return all(job.state.accepted for job in jobs if _is_named(wanted, job) and job.counted)
+
+    async def _attempt(self, task: Task, attempt_id: str) -> Result:
+        count = max(1, len(self.gpus)) if task.gpus == "all" else task.gpus
+        if count > len(self.gpus):
+            raise click.ClickException(
+                f"{task.name} needs {count} GPU(s), and this machine has {len(self.gpus)}. "
+                f"To run it without, add --simulated-gpus {count}."
+            )
+        click.secho(f"== {task.name}", bold=True)
+        named = named_secrets(task)
+        assignment = Assignment(
+            attempt_id=attempt_id,
+            token="",
+            task=task,
+            gpus=self.gpus[:count],
+            secrets={name: self.secrets[name] for name in named if name in self.secrets},
+            withheld_secrets=[name for name in named if name not in self.secrets],
+        )
+        result = await self.runner.run(assignment)
+        if text := render("local_result.txt.j2", result=result, ranked=ranked):
+            click.echo(text)
+        return result
+
+
+def _with_needs(wanted: str, jobs: list[JobStatus]) -> list[JobStatus]:
+    names = {job.name for job in jobs if _is_named(wanted, job) and job.counted}
+    for job in reversed(jobs):
+        if job.name in names:
+            names.update(job.needs)
+    return [job for job in jobs if job.name in names or job.builds_baseline]

@@ -1,0 +1,49 @@
+"""`flopgate sandbox` and `flopgate demo`."""
+
+import asyncio
+import logging
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from bot.cli.process import log_to_stderr, run_until_signalled
+from bot.runner.gpus import discover
+from bot.sandbox.actors import SandboxError
+from bot.sandbox.stage import open_sandbox
+from bot.sandbox.story import play
+
+
+@click.command()
+@click.option("--dir", "folder", type=click.Path(file_okay=False, path_type=Path), required=True)
+@click.option("--gpus", type=click.IntRange(min=0), help="Simulate this many, not the machine's.")
+def sandbox(folder: Path, gpus: int | None) -> None:
+    """Serve a stand-in GitHub, the bot and a runner on this machine, until stopped."""
+    log_to_stderr()
+
+    async def serve() -> None:
+        async with open_sandbox(folder, discover(gpus)):
+            click.echo(f"Ready. {folder / 'sandbox.json'} has the addresses and tokens.")
+            await asyncio.Event().wait()
+
+    run_until_signalled(serve())
+
+
+@click.command()
+@click.option("--stay", is_flag=True, help="Keep serving afterwards, so that the links work.")
+def demo(stay: bool) -> None:
+    """Play one pull request, from a closed gate to a benchmark table."""
+    log_to_stderr(logging.WARNING)
+
+    async def show(folder: Path) -> None:
+        async with open_sandbox(folder, gpus=[]) as access:
+            await play(access, folder / "clone", click.echo)
+            if stay:
+                click.echo(f"Still serving; {folder / 'sandbox.json'} says how. Ctrl-C ends it.")
+                await asyncio.Event().wait()
+
+    with TemporaryDirectory(prefix="flopgate-demo-") as folder:
+        try:
+            run_until_signalled(show(Path(folder)))
+        except SandboxError as error:
+            raise click.ClickException(str(error)) from error

@@ -1,0 +1,45 @@
+"""`flopgate serve` and `flopgate worker`."""
+
+import asyncio
+import socket
+
+import click
+import structlog
+
+from bot.cli.admin import operator_command
+from bot.cli.process import log_to_stderr
+from bot.engine.parts import assemble
+from bot.service import serving, working
+from bot.settings import Settings, SettingsError, from_environment
+
+log = structlog.get_logger()
+
+
+@click.command()
+@click.option("--host", envvar="FLOPGATE_HOST", default="127.0.0.1", show_default=True)
+@click.option(
+    "--port", envvar="FLOPGATE_PORT", type=click.IntRange(0, 65535), default=8080, show_default=True
+)
+@operator_command
+async def serve(host: str, port: int) -> None:
+    """Answer GitHub's webhooks and the runners."""
+    settings = from_environment(Settings)
+    log_to_stderr()
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.create_server((host, port), family=family, backlog=1024) as listener:
+        async with assemble(settings) as parts, serving(parts, listener):
+            log.info("serving", host=host, port=listener.getsockname()[1])
+            await asyncio.Event().wait()
+
+
+@click.command()
+@operator_command
+async def worker() -> None:
+    """Do the server's work in a process of its own, woken through Redis."""
+    settings = from_environment(Settings)
+    if settings.redis_url is None:
+        raise SettingsError("FLOPGATE_REDIS_URL is not set")
+    log_to_stderr()
+    async with assemble(settings) as parts, working(parts, settings.redis_url):
+        log.info("working")
+        await asyncio.Event().wait()

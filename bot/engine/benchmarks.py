@@ -1,0 +1,90 @@
+"""Arranges benchmark results for the comment, the check and the page."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from bot.engine.parts import Work
+from bot.model import Attempt, Event, JobStatus
+from bot.policy.facts import Facts
+from bot.policy.history import HISTORY_LENGTH, LastingStep, Point, find_steps
+from bot.protocol import Side
+from bot.render import MAX_COMMENT_BYTES, fitted
+from bot.results import CaseResult
+
+MARKER = "<!-- flopgate:benchmarks -->"
+
+_PROMINENT = ("regressed", "broken", "missing", "improved", "new")
+_ORDER = (*_PROMINENT, "inconclusive", "not-judged", "unchanged")
+
+
+@dataclass(frozen=True)
+class Table:
+    """One job's head against one baseline."""
+
+    attempt: Attempt
+    side: Side
+    rounds: int
+    cases: list[CaseResult]
+    """Worst first."""
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(case.verdict for case in self.cases)
+
+    @property
+    def prominent(self) -> list[CaseResult]:
+        shown = () if self.side.unavailable else _PROMINENT
+        return [case for case in self.cases if case.verdict in shown]
+
+    @property
+    def folded(self) -> list[CaseResult]:
+        return self.cases[len(self.prominent) :]
+
+    @property
+    def blind_spot(self) -> float:
+        noisy = [case.blind_spot or 0 for case in self.cases if case.verdict == "inconclusive"]
+        return max(noisy, default=0)
+
+
+def tables_in(attempt: Attempt) -> list[Table]:
+    return [
+        Table(attempt, report.side, report.comparison.rounds, ranked(report.comparison.cases))
+        for report in (attempt.result.baselines if attempt.result else [])
+    ]
+
+
+def tables_of(jobs: Iterable[JobStatus]) -> list[Table]:
+    attempts = [job.standing.attempt for job in jobs if job.standing.attempt]
+    tables = [table for attempt in attempts for table in tables_in(attempt)]
+    return sorted(tables, key=lambda table: not table.attempt.failed)
+
+
+def comment_for(tables: list[Table], facts: Facts, url: str) -> str | None:
+    if not tables:
+        return None
+    return fitted("benchmarks.md.j2", MAX_COMMENT_BYTES, tables=tables, facts=facts, url=url)
+
+
+async def lasting_steps(work: Work, facts: Facts, jobs: list[JobStatus]) -> list[LastingStep]:
+    subject, branch = work.subject, facts.run.pins.base_branch
+    if subject.event is not Event.PUSH or branch != subject.repository.default_branch:
+        return []
+    steps = []
+    for attempt in filter(None, (job.standing.attempt for job in jobs)):
+        if attempt.result and attempt.result.measurements:
+            async with work.store.transaction() as tx:
+                past = await tx.attempts.pushed(
+                    subject.repository.id, branch, attempt.job, facts.run.id, HISTORY_LENGTH
+                )
+            points = [
+                Point(each.sha, each.attempt.result.measurements)
+                for each in past
+                if each.attempt.result and each.attempt.gpu_models == attempt.gpu_models
+            ]
+            steps += find_steps(attempt.job, points)
+    return steps
+
+
+def ranked(cases: list[CaseResult]) -> list[CaseResult]:
+    return sorted(cases, key=lambda case: (_ORDER.index(case.verdict), -abs(case.change or 0)))

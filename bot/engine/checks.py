@@ -1,0 +1,98 @@
+"""Keeps a commit's checks equal to what its runs say, with one writer at a time."""
+
+from uuid import uuid4
+
+from bot.engine.parts import Work
+from bot.engine.reports import bare_check
+from bot.model import CheckReport, Verdict
+from bot.policy.verdict import severity
+from bot.store.runs import Voice
+from bot.store.sent import SentCheck
+
+WRITER_BUSY_SECONDS = 0.2
+
+
+async def send_checks(work: Work) -> float | None:
+    """Returns when to try again, if anything was put off."""
+    async with work.store.transaction() as tx:
+        commits = await tx.runs.unpublished_commits(work.subject.id)
+    put_off = [await _send_commit(work, sha) for sha in commits]
+    return min(filter(None, put_off), default=None)
+
+
+async def _send_commit(work: Work, sha: str) -> float | None:
+    subject, now = work.subject, work.clock()
+    async with work.store.transaction() as tx:
+        if not await tx.subjects.start_publishing(subject, sha, now):
+            return now + WRITER_BUSY_SECONDS
+        voices = await tx.runs.voices(subject.repository.id, sha)
+        sent = await tx.sent.checks(subject.repository.id, sha)
+    put_off = []
+    for name, report in _wanted(voices, sent).items():
+        last = sent.get(name)
+        if last and last.confirmed and last.report == report:
+            continue
+        is_progress = last and last.confirmed and last.report.verdict == report.verdict
+        if last and is_progress and report.in_flux and now < _next_progress(work, last):
+            put_off.append(_next_progress(work, last))
+        else:
+            await _send(work, sha, report, last)
+    if not put_off:
+        async with work.store.transaction() as tx:
+            await tx.runs.mark_published(subject.id, sha)
+    return min(put_off, default=None)
+
+
+def _next_progress(work: Work, last: SentCheck) -> float:
+    return last.sent_at + work.settings.progress_seconds
+
+
+def _wanted(voices: list[Voice], sent: dict[str, SentCheck]) -> dict[str, CheckReport]:
+    """Pull requests that share a head show the worst verdict; other runs show the newest."""
+    wanted: dict[str, CheckReport] = {}
+    for voice in voices:
+        for report in [] if voice.retired else voice.reports:
+            rival = wanted.get(report.name) if voice.event.guards_merging else None
+            if rival is None or severity(report.verdict) >= severity(rival.verdict):
+                wanted[report.name] = report
+    reasons = [voice.retired for voice in voices if voice.retired] or ["It is no longer wanted."]
+    for name, last in sent.items():
+        if name not in wanted and not (last.confirmed and last.report.verdict.completed):
+            wanted[name] = bare_check(name, Verdict.CANCELLED, "retired", reason=reasons[-1])
+    return wanted
+
+
+async def _send(work: Work, sha: str, report: CheckReport, last: SentCheck | None) -> None:
+    checks = work.api.checks
+    check_run_id, completed = await _standing_run(work, sha, last) if last else (None, False)
+    # A completed run cannot reopen, and annotations can be added but never taken away.
+    if last and completed and not (report.verdict.completed and _same_notes(report, last.report)):
+        check_run_id = None
+    external_id = last.external_id if last and check_run_id else uuid4().hex
+    intent = SentCheck(
+        external_id=external_id, check_run_id=check_run_id, report=report, sent_at=work.clock()
+    )
+    await _save(work, sha, intent)
+    if check_run_id:
+        await checks.update(check_run_id, report, annotate=not completed)
+    else:
+        check_run_id = await checks.create(sha, external_id, report)
+    done = intent.model_copy(update={"check_run_id": check_run_id, "confirmed": True})
+    await _save(work, sha, done)
+
+
+async def _standing_run(work: Work, sha: str, last: SentCheck) -> tuple[int | None, bool]:
+    """The check run of the last write, if it exists, and whether it is completed."""
+    if last.confirmed:
+        return last.check_run_id, last.report.verdict.completed
+    found = await work.api.checks.own(sha, last.report.name, last.external_id)
+    return (found.id, found.status == "completed") if found else (None, False)
+
+
+def _same_notes(one: CheckReport, other: CheckReport) -> bool:
+    return one.annotations == other.annotations
+
+
+async def _save(work: Work, sha: str, check: SentCheck) -> None:
+    async with work.store.transaction() as tx:
+        await tx.sent.save_check(work.subject.repository.id, sha, check.report.name, check)

@@ -1,0 +1,71 @@
+"""Reads a subject's live state, and doubts a read that may be lagging."""
+
+from dataclasses import dataclass
+
+from bot.engine.parts import Work
+from bot.engine.pipelines import pipeline_at
+from bot.model import Event, Origin, PullRequest
+from bot.pipeline.schema import Pipeline
+from bot.policy.sources import trigger_for
+
+REREADS = 5
+
+
+class LookAgainError(Exception):
+    """What GitHub says now may be older than what it has said before."""
+
+    def __init__(self, work: Work) -> None:
+        self.at = work.clock() + work.settings.settle_seconds / REREADS
+
+
+@dataclass(frozen=True)
+class Sighting:
+    head_sha: str
+    base_branch: str
+    pull: PullRequest | None = None
+    ended: str | None = None
+    """Why nothing is wanted for this subject any more."""
+
+
+async def sight(work: Work) -> Sighting:
+    origin = work.subject.origin
+    if origin:
+        ended = await _why_ended(work, origin)
+        return Sighting(origin.sha, origin.base_branch or origin.branch, ended=ended)
+    pull = await _settled_pull(work)
+    ended = None if pull.state.open else "The pull request was closed."
+    return Sighting(pull.state.head_sha, pull.state.base_branch, pull, ended)
+
+
+async def _settled_pull(work: Work) -> PullRequest:
+    pull, now = await work.api.pulls.get(int(work.subject.key)), work.clock()
+    async with work.store.transaction() as tx:
+        subject = await tx.subjects.get(work.subject.id)  # An event may have come meanwhile.
+        doubtful = subject.hint is not None and pull.state.falls_short_of(subject.hint)
+        if not doubtful or now - (subject.doubted_since or now) >= work.settings.settle_seconds:
+            await tx.subjects.observe(subject.id, pull.state, now)
+            return pull
+        await tx.subjects.doubt(subject.id, subject.doubted_since or now)
+    raise LookAgainError(work)
+
+
+async def _why_ended(work: Work, origin: Origin) -> str | None:
+    subject = work.subject
+    if subject.event is Event.MERGE_GROUP:
+        if await work.api.code.tip(origin.branch) == origin.sha:
+            return None
+        if work.clock() - subject.created_at < work.settings.settle_seconds:
+            raise LookAgainError(work)
+        return "The merge group is gone."
+
+    pipeline = await pipeline_at(work.api.code, origin.sha)
+    trigger = isinstance(pipeline, Pipeline) and trigger_for(pipeline, subject.event, origin)
+    if not (trigger and trigger.cancel_in_progress):
+        return None
+    # Events can come in any order, so the live tip says which push is the newest.
+    tip = await work.api.code.tip(origin.branch) if subject.event is Event.PUSH else None
+    if tip is not None and tip in (origin.sha, origin.before):
+        return None
+    async with work.store.transaction() as tx:
+        replaced = await tx.subjects.has_successor(subject, tip)
+    return f"A newer run of {origin.branch} replaced this one." if replaced else None

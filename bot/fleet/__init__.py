@@ -1,0 +1,1 @@
+"""Hands queued attempts to runners, and keeps their leases."""

@@ -1,0 +1,22 @@
+"""Which secrets go with a task."""
+
+from pydantic import SecretStr
+
+from bot.pipeline.expressions import references
+from bot.protocol import Task
+from bot.store.secrets import Sealed
+
+
+def named_secrets(task: Task) -> list[str]:
+    paths = references(task.job) | references(task.defaults) | references([*task.env.values()])
+    return sorted({path[1].upper() for path in paths if path[0] == "secrets" and path[1:]})
+
+
+def secrets_for(task: Task, stored: list[Sealed], key: SecretStr | None) -> dict[str, str]:
+    """Only those it names; for a fork, only those that are open to forks."""
+    named = named_secrets(task)
+    return {
+        secret.name: secret.unseal(key)
+        for secret in stored
+        if secret.name in named and (secret.open_to_forks or not task.fork)
+    }

@@ -1,0 +1,98 @@
+"""GitHub as the App sees it: installations, their repositories, and tokens."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+from githubkit import AppAuthStrategy, GitHub
+from githubkit.cache import MemCacheStrategy
+
+from bot.github import shapes
+from bot.github.checks import Checks
+from bot.github.code import Code
+from bot.github.conversation import Conversation
+from bot.github.pulls import Pulls
+from bot.github.wire import SharedTransport, Wire
+from bot.model import Repository
+
+TIMEOUT_SECONDS = 15
+
+
+class RepositoryApi:
+    def __init__(self, wire: Wire, repository: Repository, app: "GitHubApp") -> None:
+        path = f"repos/{repository.full_name}"
+        self.checks = Checks(wire, path, app.id)
+        self.code = Code(wire, path)
+        self.conversation = Conversation(wire, path, app.login)
+        self.pulls = Pulls(wire, path)
+
+
+class GitHubApp:
+    def __init__(
+        self,
+        api_url: str,
+        app_id: int,
+        key: str,
+        transport: SharedTransport,
+        clock: Callable[[], float],
+    ) -> None:
+        kit = partial(
+            GitHub,
+            base_url=api_url,
+            user_agent="flopgate",
+            timeout=TIMEOUT_SECONDS,
+            async_transport=transport,
+            cache_strategy=MemCacheStrategy(),
+            auto_retry=False,  # It would repeat writes, and sleep through rate limits.
+            http_cache=False,
+        )
+        self.id = app_id
+        self._own = Wire(kit(AppAuthStrategy(app_id, key)), clock)
+        self._clock = clock
+        self._anonymous: GitHub[Any] = kit()
+        self._installations: dict[int, Wire] = {}
+
+    def api(self, repository: Repository) -> RepositoryApi:
+        return RepositoryApi(self._wire(repository.installation_id), repository, self)
+
+    async def login(self) -> str:
+        return f"{(await self._own.get(shapes.App, 'app')).slug}[bot]"
+
+    async def installations(self) -> list[int]:
+        pages = self._own.pages(list[shapes.Installation], "app/installations")
+        return [each.id async for page in pages for each in page if not each.suspended_at]
+
+    async def repositories(self, installation_id: int) -> list[Repository]:
+        pages = self._wire(installation_id).pages(shapes.Repositories, "installation/repositories")
+        return [
+            repository.installed_as(installation_id)
+            async for page in pages
+            for repository in page.repositories
+        ]
+
+    async def clone_token(self, repository: Repository) -> str:
+        """Reads this one repository's code, for an hour, and can do nothing else."""
+        scope = {"repository_ids": [repository.id], "permissions": {"contents": "read"}}
+        return (await self._mint(repository.installation_id, scope)).token
+
+    def _wire(self, installation_id: int) -> Wire:
+        if installation_id not in self._installations:
+            mint = partial(self._mint, installation_id, {})
+            self._installations[installation_id] = Wire(self._anonymous, self._clock, mint)
+        return self._installations[installation_id]
+
+    async def _mint(self, installation_id: int, scope: dict[str, Any]) -> shapes.Token:
+        path = f"app/installations/{installation_id}/access_tokens"
+        return await self._own.write(shapes.Token, "POST", path, scope)
+
+
+@asynccontextmanager
+async def connect(
+    api_url: str, app_id: int, private_key: str, clock: Callable[[], float]
+) -> AsyncIterator[GitHubApp]:
+    transport = SharedTransport()
+    try:
+        yield GitHubApp(api_url, app_id, private_key, transport, clock)
+    finally:
+        await transport.close_for_good()

@@ -1,0 +1,89 @@
+"""Check runs: Flopgate's own, and everybody else's."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from bot.github import shapes
+from bot.github.wire import Wire
+from bot.model import CheckReport, OtherCheck, Verdict
+from bot.protocol import Annotation
+
+MAX_ANNOTATIONS = 50
+
+# Never `neutral` or `skipped`: GitHub lets those satisfy a required check.
+_STATES = {
+    Verdict.INVALID: {"status": "completed", "conclusion": "failure"},
+    Verdict.FAILED: {"status": "completed", "conclusion": "failure"},
+    Verdict.INTERNAL_ERROR: {"status": "completed", "conclusion": "failure"},
+    Verdict.HELD: {"status": "completed", "conclusion": "action_required"},
+    Verdict.RUNNING: {"status": "in_progress"},
+    Verdict.QUEUED: {"status": "queued"},
+    Verdict.STUCK: {"status": "completed", "conclusion": "action_required"},
+    Verdict.CANCELLED: {"status": "completed", "conclusion": "cancelled"},
+    Verdict.PASSED: {"status": "completed", "conclusion": "success"},
+}
+_OTHER_STATES: dict[str | None, Literal["pending", "passed", "skipped"]] = {
+    None: "pending",
+    "pending": "pending",
+    "action_required": "pending",
+    "success": "passed",
+    "neutral": "passed",
+    "skipped": "skipped",
+}
+
+
+@dataclass(frozen=True)
+class Checks:
+    wire: Wire
+    path: str
+    app_id: int
+
+    async def create(self, sha: str, external_id: str, report: CheckReport) -> int:
+        body = _body(report, annotate=True) | {"head_sha": sha, "external_id": external_id}
+        url = f"{self.path}/check-runs"
+        return (await self.wire.write(shapes.Identified, "POST", url, body)).id
+
+    async def update(self, check_run_id: int, report: CheckReport, *, annotate: bool) -> None:
+        url = f"{self.path}/check-runs/{check_run_id}"
+        await self.wire.send("PATCH", url, body=_body(report, annotate=annotate))
+
+    async def own(self, sha: str, name: str, external_id: str) -> shapes.CheckRun | None:
+        runs = await self._list(sha, check_name=name, app_id=self.app_id, filter="all")
+        return next((run for run in runs if run.external_id == external_id), None)
+
+    async def others(self, sha: str) -> list[OtherCheck]:
+        endings = [
+            (run.name, run.conclusion if run.status == "completed" else None)
+            for run in await self._list(sha)
+            if run.app is None or run.app.id != self.app_id
+        ]
+        async for page in self.wire.pages(shapes.Statuses, f"{self.path}/commits/{sha}/status"):
+            endings += [(status.context, status.state) for status in page.statuses]
+        return [
+            OtherCheck(name=name, state=_OTHER_STATES.get(ending, "failed"))
+            for name, ending in endings
+        ]
+
+    async def _list(self, sha: str, **query: Any) -> list[shapes.CheckRun]:
+        pages = self.wire.pages(shapes.CheckRuns, f"{self.path}/commits/{sha}/check-runs", **query)
+        return [run async for page in pages for run in page.check_runs]
+
+
+def _body(report: CheckReport, *, annotate: bool) -> dict[str, Any]:
+    output: dict[str, Any] = {"title": report.title, "summary": report.summary}
+    if annotate and report.annotations:
+        output["annotations"] = [_annotation(each) for each in report.annotations[:MAX_ANNOTATIONS]]
+    actions = [button.model_dump() for button in report.buttons]
+    return {"name": report.name, "output": output, "actions": actions, **_STATES[report.verdict]}
+
+
+def _annotation(annotation: Annotation) -> dict[str, Any]:
+    line = max(1, min(annotation.line or 1, 2**31 - 1))
+    return {
+        "path": annotation.path,
+        "start_line": line,
+        "end_line": line,
+        "annotation_level": annotation.level,
+        "message": annotation.message[:4000] or "(no message)",
+        **({"title": annotation.title[:255]} if annotation.title else {}),
+    }

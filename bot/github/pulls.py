@@ -1,0 +1,66 @@
+"""Pull requests, their labels, and the people who act on them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from bot.github import shapes
+from bot.github.wire import Wire
+from bot.model import PullRequest
+
+
+def paths_of(files: Iterable[shapes.ChangedFile]) -> list[str]:
+    """A rename counts under both names."""
+    return [name for file in files for name in (file.filename, file.previous_filename) if name]
+
+
+@dataclass(frozen=True)
+class Pulls:
+    wire: Wire
+    path: str
+
+    async def get(self, number: int) -> PullRequest:
+        return (await self.wire.get(shapes.Pull, f"{self.path}/pulls/{number}")).as_model()
+
+    async def updated_since(self, since: float) -> list[PullRequest]:
+        found: list[PullRequest] = []
+        query = {"state": "all", "sort": "updated", "direction": "desc"}
+        async for page in self.wire.pages(list[shapes.Pull], f"{self.path}/pulls", **query):
+            recent = [pull.as_model() for pull in page if pull.updated_at.timestamp() >= since]
+            found += recent
+            if len(recent) < len(page):
+                break
+        return found
+
+    async def changed_paths(self, number: int, head_sha: str) -> list[str] | None:
+        """None if GitHub cut the list short, or the pull request moved while it was paged."""
+        url = f"{self.path}/pulls/{number}"
+        before = await self.wire.get(shapes.Pull, url)
+        pages = self.wire.pages(list[shapes.ChangedFile], f"{url}/files")
+        files = [file async for page in pages for file in page]
+        after = await self.wire.get(shapes.Pull, url)
+        steady = before.head.sha == after.head.sha == head_sha and before.base == after.base
+        return paths_of(files) if steady and len(files) == after.changed_files else None
+
+    async def add_labels(self, number: int, labels: list[str]) -> None:
+        await self.wire.send("POST", f"{self.path}/issues/{number}/labels", body={"labels": labels})
+
+    async def provide_labels(self, descriptions: Mapping[str, str]) -> None:
+        """Creates those that the repository lacks, so that people can pick them from the menu."""
+        pages = self.wire.pages(list[shapes.Named], f"{self.path}/labels")
+        known = {label.name.casefold() async for page in pages for label in page}
+        for name, description in descriptions.items():
+            if name.casefold() not in known:
+                body = {"name": name, "description": description[:100], "color": "76b900"}
+                await self.wire.send("POST", f"{self.path}/labels", body=body)
+
+    async def role(self, login: str) -> shapes.Permission:
+        url = f"{self.path}/collaborators/{quote(login, safe='')}/permission"
+        stranger = shapes.Permission(permission="none", role_name="none")
+        return await self.wire.get_if_there(shapes.Permission, url) or stranger
+
+    async def is_in_team(self, organisation: str, team: str, login: str) -> bool:
+        team, login = quote(team, safe=""), quote(login, safe="")
+        url = f"orgs/{organisation}/teams/{team}/memberships/{login}"
+        membership = await self.wire.get_if_there(shapes.Membership, url)
+        return membership is not None and membership.state == "active"

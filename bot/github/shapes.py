@@ -1,0 +1,180 @@
+"""The few fields of GitHub's JSON that Flopgate reads, in answers and in webhooks alike."""
+
+from typing import Annotated, Literal
+
+from pydantic import AliasPath, AwareDatetime, BaseModel, Field
+
+from bot import model
+
+Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Identified(BaseModel):
+    id: Id
+
+
+class Named(BaseModel):
+    name: str
+
+
+class Hashed(BaseModel):
+    sha: Sha
+
+
+class User(BaseModel):
+    login: str
+    type: str = "User"
+
+    @property
+    def is_bot(self) -> bool:
+        return self.type == "Bot"
+
+
+GHOST = User(login="ghost")
+
+
+class RepositoryName(Identified):
+    full_name: str
+
+
+class Repository(RepositoryName):
+    default_branch: str
+    clone_url: str
+
+    def installed_as(self, installation_id: int) -> model.Repository:
+        return model.Repository(**dict(self), installation_id=installation_id)
+
+
+class Repositories(BaseModel):
+    repositories: list[Repository]
+
+
+class App(BaseModel):
+    slug: str
+
+
+class Installation(Identified):
+    suspended_at: str | None = None
+
+
+class Token(BaseModel):
+    token: str
+    expires_at: AwareDatetime
+
+
+class Branch(Hashed):
+    ref: str
+    repo: RepositoryName | None
+
+
+class Pull(BaseModel):
+    number: Id
+    state: str
+    draft: bool = False
+    title: str
+    body: str | None
+    user: User | None
+    labels: list[Named]
+    head: Branch
+    base: Branch
+    updated_at: AwareDatetime
+    changed_files: int | None = None
+
+    def as_model(self) -> model.PullRequest:
+        head, base = self.head.repo, self.base.repo
+        return model.PullRequest(
+            number=self.number,
+            state=model.PullState(
+                head_sha=self.head.sha,
+                base_branch=self.base.ref,
+                open=self.state == "open",
+                draft=self.draft,
+                labels=frozenset(label.name.casefold() for label in self.labels),
+            ),
+            title=self.title,
+            body=self.body or "",
+            author=(self.user or GHOST).login,
+            label_names=[label.name for label in self.labels],
+            head_branch=self.head.ref,
+            head_repository=head.full_name if head else None,
+            fork=not (head and base and head.id == base.id),
+            updated_at=self.updated_at.timestamp(),
+        )
+
+
+class Comment(Identified):
+    issue_url: Annotated[str, Field(pattern=r"/\d{1,18}$")]
+    html_url: str
+    user: User | None
+    body: str | None = None
+    created_at: AwareDatetime
+    updated_at: AwareDatetime
+
+    @property
+    def is_on_pull_request(self) -> bool:
+        return self.html_url.rsplit("/", 2)[-2:-1] == ["pull"]
+
+    def as_model(self) -> model.Comment:
+        return model.Comment(
+            id=self.id,
+            issue=int(self.issue_url.rpartition("/")[2]),
+            author=(self.user or GHOST).login,
+            by_bot=self.user is None or self.user.is_bot,
+            body=self.body or "",
+            created_at=self.created_at.timestamp(),
+            updated_at=self.updated_at.timestamp(),
+        )
+
+
+class ChangedFile(BaseModel):
+    filename: str
+    previous_filename: str | None = None
+
+
+class Comparison(BaseModel):
+    status: Literal["ahead", "behind", "diverged", "identical"]
+    merge_base_commit: Hashed
+    files: list[ChangedFile] | None = None
+
+
+class Ref(BaseModel):
+    ref: str
+    object: Hashed
+
+
+class Commit(Hashed):
+    parents: list[Hashed]
+    message: str = Field(validation_alias=AliasPath("commit", "message"))
+    tree: Sha = Field(validation_alias=AliasPath("commit", "tree", "sha"))
+
+
+class Permission(BaseModel):
+    permission: str
+    role_name: str
+
+
+class Membership(BaseModel):
+    state: str
+
+
+class CheckRun(Identified):
+    name: str
+    head_sha: Sha
+    status: str
+    conclusion: str | None = None
+    external_id: str | None = None
+    app: Identified | None = None
+
+
+class CheckRuns(BaseModel):
+    check_runs: list[CheckRun]
+
+
+class Status(BaseModel):
+    context: str
+    state: str
+
+
+class Statuses(BaseModel):
+    statuses: list[Status]

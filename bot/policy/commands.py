@@ -1,0 +1,154 @@
+"""The command table. Parsing, rights, `/ci-help` and the docs all come from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import partial
+
+from bot.pipeline.schema import Pipeline
+from bot.policy import gate_commands, run_commands
+from bot.policy.effects import Effect, RefusalError, Reply, Request
+from bot.policy.rights import Right
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    arguments: str
+    right: Right
+    does: str
+    apply: Callable[[Request, list[str]], Effect]
+
+
+def _help(request: Request, _: list[str]) -> Effect:
+    pipeline = request.facts.pipeline
+    values = {"commands": list(commands_of(pipeline).values()), "aliases": pipeline.aliases}
+    return Effect(reply=Reply("help", values))
+
+
+BUILT_IN = [
+    Command(
+        "ok-to-test",
+        "<full sha>",
+        Right.OPEN_GATES,
+        "approves that commit of a fork",
+        gate_commands.ok_to_test,
+    ),
+    Command(
+        "rerun-failed-ci",
+        "",
+        Right.OWN_RUN,
+        "runs failed, cancelled and blocked jobs again",
+        run_commands.rerun_failed,
+    ),
+    Command(
+        "rerun",
+        "<job or glob>...",
+        Right.RERUN,
+        "runs those jobs again, and the jobs that need them",
+        run_commands.rerun,
+    ),
+    Command(
+        "rerun-test",
+        "<file[::test]>...",
+        Right.CHOOSE_TESTS,
+        "runs just those tests; the verdict stays that of the full job",
+        run_commands.rerun_test,
+    ),
+    Command(
+        "rerun-group",
+        "<group>...",
+        Right.CHOOSE_TESTS,
+        "runs the tests of those groups in the same way",
+        run_commands.rerun_group,
+    ),
+    Command(
+        "rerun-all-ci",
+        "",
+        Right.RERUN,
+        "starts a new run, on today's base and pipeline file",
+        run_commands.rerun_all,
+    ),
+    Command("cancel-ci", "", Right.OWN_RUN, "cancels the run", run_commands.cancel),
+    Command(
+        "override-ci",
+        "<job> <reason>",
+        Right.OVERRIDE,
+        "accepts a failure or a regression for this commit",
+        run_commands.override,
+    ),
+    Command("ci-help", "", Right.ASK, "lists this repository's commands", _help),
+]
+
+_LABEL = Command("label", "", Right.OPEN_GATES, "approves the head", gate_commands.label_added)
+_BUTTONS = {
+    command.name: command
+    for command in [
+        *BUILT_IN,
+        Command("run", "", Right.OPEN_GATES, "runs held jobs", gate_commands.run_clicked),
+        Command("re-run", "", Right.RERUN, "is GitHub's Re-run", run_commands.rerun_clicked),
+    ]
+}
+
+
+def gate_command_name(label: str) -> str:
+    return "-".join(label.casefold().split())
+
+
+def commands_of(pipeline: Pipeline) -> dict[str, Command]:
+    table = {}
+    for label in (label for gate in pipeline.gates.values() for label in gate.labels):
+        gate = gate_commands.gate_with(label, pipeline)
+        assert gate
+        name = gate_command_name(label)
+        does = f"adds {' and '.join(gate.labels)}"
+        opens = partial(gate_commands.open_gate, label)
+        table[name] = Command(name, "[sha] [input=value]...", Right.OPEN_GATES, does, opens)
+    return table | {command.name: command for command in BUILT_IN}
+
+
+def steps_of(words: list[str], pipeline: Pipeline) -> list[list[str]]:
+    """The commands that these words stand for. Further arguments go to the first of them."""
+    aliases = {tuple(name.casefold().split()): steps for name, steps in pipeline.aliases.items()}
+    if len(words) > 1:
+        for place, word in enumerate(words[1:], start=1):
+            if steps := aliases.get((words[0], word.casefold())):
+                return _spelled_out(steps, words[1:place] + words[place + 1 :])
+    if steps := aliases.get((words[0],)):
+        return _spelled_out(steps, words[1:])
+    return [words]
+
+
+def _spelled_out(steps: list[str], arguments: list[str]) -> list[list[str]]:
+    first, *rest = (step.removeprefix("/").split() for step in steps)
+    return [first + arguments, *rest]
+
+
+def interpret(words: list[str], request: Request) -> Effect | None:
+    """None if the act is none of Flopgate's business, like another bot's command."""
+    try:
+        command = _command_for(words[0], request)
+        if command is None:
+            return None
+        if not request.person.may(command.right):
+            raise RefusalError("forbidden", command=command, source=request.act.source)
+        return command.apply(request, words[1:])
+    except RefusalError as refusal:
+        return refusal.effect
+
+
+def _command_for(name: str, request: Request) -> Command | None:
+    act, facts = request.act, request.facts
+    if act.source == "label":
+        is_gate = gate_commands.gate_with(name, facts.pipeline) is not None
+        approves = is_gate and not facts.snapshot.trusted and request.person.may(_LABEL.right)
+        return _LABEL if approves else None
+    if act.source == "button":
+        return _BUTTONS.get(name) if act.sha == request.head_sha else None
+    table = commands_of(facts.pipeline)
+    if command := table.get(name.casefold()):
+        return command
+    known = [*table, *(alias.split()[0] for alias in facts.pipeline.aliases)]
+    if nearest := get_close_matches(name, known, n=1, cutoff=0.8):
+        raise RefusalError("unknown_command", command=name, nearest=nearest[0])
+    return None

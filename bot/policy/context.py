@@ -1,0 +1,106 @@
+"""The `github` and `needs` contexts of expressions."""
+
+from collections.abc import Mapping, Sequence
+
+from pydantic import JsonValue
+
+from bot.model import Event, JobState, JobStatus, PullRequest, Run, Snapshot
+from bot.pipeline.schema import Pipeline
+
+Context = dict[str, JsonValue]
+
+
+def github_context(snapshot: Snapshot, pipeline: Pipeline, run: Run) -> Context:
+    subject, pull, pins = snapshot.subject, snapshot.pull, run.pins
+    repository, origin = subject.repository, subject.origin
+    event: Context = {
+        "repository": {
+            "full_name": repository.full_name,
+            "default_branch": repository.default_branch,
+        }
+    }
+    context: Context = {
+        "event_name": subject.event.value,
+        "event": event,
+        "sha": pins.head_sha,
+        "repository": repository.full_name,
+        "repository_owner": repository.owner,
+        "server_url": repository.clone_url.rpartition(f"/{repository.full_name}")[0],
+        "run_id": str(run.id),
+        "workflow": pipeline.name,
+        "head_ref": "",
+        "base_ref": "",
+    }
+    if pull:
+        event |= {"number": pull.number, "pull_request": _pull(pull, repository.full_name, run)}
+        context |= {
+            "ref": f"refs/pull/{pull.number}/merge",
+            "ref_name": f"{pull.number}/merge",
+            "head_ref": pull.head_branch,
+            "base_ref": pins.base_branch,
+            "actor": pull.author,
+        }
+    if origin:
+        ref = f"refs/heads/{origin.branch}"
+        context |= {"ref": ref, "ref_name": origin.branch, "actor": origin.actor}
+        if subject.event is Event.PUSH:
+            event |= {"before": origin.before, "after": origin.sha}
+            event["head_commit"] = {"id": origin.sha}
+        elif subject.event is Event.MERGE_GROUP:
+            event["merge_group"] = {
+                "head_sha": origin.sha,
+                "head_ref": ref,
+                "base_sha": pins.merge_base,
+                "base_ref": f"refs/heads/{pins.base_branch}",
+            }
+        elif origin.schedule is not None:
+            event["schedule"] = pipeline.on.schedule[origin.schedule].cron
+        else:
+            event["inputs"] = dict(origin.inputs)
+    return context
+
+
+def _pull(pull: PullRequest, repository: str, run: Run) -> Context:
+    return {
+        "number": pull.number,
+        "title": pull.title,
+        "body": pull.body,
+        "draft": pull.state.draft,
+        "user": {"login": pull.author},
+        "labels": [{"name": name} for name in pull.label_names],
+        "head": {
+            "sha": run.pins.head_sha,
+            "ref": pull.head_branch,
+            "repo": {"full_name": pull.head_repository},
+        },
+        "base": {
+            "sha": run.pins.base_tip,
+            "ref": run.pins.base_branch,
+            "repo": {"full_name": repository},
+        },
+    }
+
+
+def needs_context(needs: Mapping[str, Sequence[JobStatus]]) -> Context:
+    return {
+        job_id: {"result": result_of(legs), "outputs": _outputs(legs)}
+        for job_id, legs in needs.items()
+    }
+
+
+def result_of(legs: Sequence[JobStatus]) -> str:
+    """A job's legs taken together, in Actions' words."""
+    states = {leg.state for leg in legs}
+    if states & {JobState.FAILED, JobState.STUCK}:
+        return "failure"
+    if JobState.CANCELLED in states:
+        return "cancelled"
+    ran = [state for state in states if not state.left_out]
+    return "success" if ran and all(state.accepted for state in ran) else "skipped"
+
+
+def _outputs(legs: Sequence[JobStatus]) -> Context:
+    attempts = [leg.standing.attempt for leg in legs]
+    results = [attempt.result for attempt in attempts if attempt and attempt.result]
+    # As in Actions, a leg that leaves an output empty does not erase another leg's.
+    return {name: value for result in results for name, value in result.outputs.items() if value}

@@ -1,0 +1,79 @@
+"""Opening gates and approving commits."""
+
+import re
+from dataclasses import replace
+
+from bot.model import JobState
+from bot.pipeline.inputs import InputError, input_values
+from bot.pipeline.schema import Gate, Pipeline
+from bot.policy.effects import Effect, RefusalError, Reply, Request
+from bot.policy.trust import head_stood_before
+
+MAX_VARIANTS = 10
+
+_HEX = re.compile(r"[0-9a-f]{7,64}", re.IGNORECASE)
+
+
+def gate_with(label: str, pipeline: Pipeline) -> Gate | None:
+    """The smallest gate that has this label."""
+    gates = [
+        gate
+        for gate in pipeline.gates.values()
+        if label.casefold() in map(str.casefold, gate.labels)
+    ]
+    return min(gates, key=lambda gate: len(gate.labels), default=None)
+
+
+def open_gate(label: str, request: Request, arguments: list[str]) -> Effect:
+    pipeline = request.facts.pipeline
+    gate = gate_with(label, pipeline)
+    assert gate
+    shas = [word for word in arguments if _HEX.fullmatch(word)]
+    for sha in shas:
+        _insist_on_head(sha, label, request)
+    # Other words are what people add in passing: "/run-ci please".
+    given = dict(word.split("=", 1) for word in arguments if "=" in word)
+    try:
+        values = input_values(pipeline.inputs, dict(given))
+        defaults = input_values(pipeline.inputs, {})
+    except InputError as error:
+        raise RefusalError("bad_input", problem=str(error)) from error
+    variant = {name: value for name, value in values.items() if value != defaults[name]}
+    if variant and len(request.facts.run.wishes.variants) >= MAX_VARIANTS:
+        raise RefusalError("too_many", what="sets of inputs", limit=MAX_VARIANTS)
+    approval = _approval(request, names_commit=bool(shas), command=label)
+    return replace(approval, labels=gate.labels, variant=variant)
+
+
+def ok_to_test(request: Request, arguments: list[str]) -> Effect:
+    if arguments:
+        _insist_on_head(arguments[0], "ok-to-test", request)
+    return _approval(request, names_commit=bool(arguments), command="ok-to-test")
+
+
+def label_added(request: Request, _: list[str]) -> Effect:
+    return _approval(request, names_commit=False, command="ok-to-test")
+
+
+def run_clicked(request: Request, _: list[str]) -> Effect:
+    held = [job.standing for job in request.jobs if job.state is JobState.HELD]
+    labels = dict.fromkeys(label for standing in held for label in standing.missing_labels)
+    approval = _approval(request, names_commit=True, command="ok-to-test")
+    return replace(approval, labels=list(labels))
+
+
+def _insist_on_head(sha: str, command: str, request: Request) -> None:
+    if sha.strip("`").lower() != request.head_sha:
+        raise RefusalError("not_the_head", given=sha, command=command, sha=request.head_sha)
+
+
+def _approval(request: Request, *, names_commit: bool, command: str) -> Effect:
+    snapshot, permissions, sha = request.facts.snapshot, request.permissions, request.head_sha
+    if snapshot.trusted:
+        return Effect()
+    if permissions.forks == "never":
+        raise RefusalError("no_forks")
+    stood = head_stood_before(request.act, snapshot.subject, permissions.quiet_seconds)
+    if names_commit or (stood and request.act.sha in (None, sha)):
+        return Effect(approves=True, reply=Reply("approved", {"sha": sha}))
+    return Effect(refused=True, reply=Reply("head_is_fresh", {"command": command, "sha": sha}))

@@ -1,0 +1,140 @@
+"""Where a unit stands by its own attempts."""
+
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from bot.model import Attempt, JobState, Phase, Standing, Stop
+from bot.pipeline.expressions import Scope, resolve, truthy
+from bot.policy.facts import Facts
+from bot.policy.tasks import names, timeout_seconds
+from bot.policy.units import Unit
+from bot.protocol import Outcome, Result
+
+MACHINE_RETRIES = 2
+QUEUE_HOURS = 24
+WATCH_POLL_SECONDS = 60
+
+
+def behind_obstacle(unit: Unit, obstacle: Standing, facts: Facts) -> Standing:
+    """An obstacle undoes nothing that has finished, and no rerun can hide a failure behind it."""
+    history = facts.history[unit.name]
+    judged = [attempt for attempt in history if attempt.failed or attempt.outcome is Outcome.PASSED]
+    if judged and (judged[-1].failed or not judged[-1].dismissed):
+        return _finished(judged[-1], unit, facts)
+    return obstacle
+
+
+def attempted(unit: Unit, facts: Facts) -> Standing | None:
+    """None if the unit is due a first attempt, or another."""
+    attempts = facts.live_attempts(unit.name)
+    if not attempts or _earns_retry(unit, attempts):
+        return None
+    last = attempts[-1]
+    if last.phase is Phase.DONE:
+        return _finished(last, unit, facts)
+    if last.phase is Phase.WATCHING:
+        return watching(unit, last, facts)
+    if loser := failed_sibling(unit, facts, since=attempts[0].created_at):
+        return _stopping(JobState.CANCELLED, Outcome.CANCELLED, loser, last)
+    if last.phase is Phase.RUNNING:
+        return Standing(JobState.RUNNING, f"Running on {last.runner}.", last)
+    deadline = last.created_at + QUEUE_HOURS * 3600
+    if facts.now >= deadline:
+        reason = f"No runner took it within {QUEUE_HOURS} hours."
+        return _stopping(JobState.STUCK, Outcome.MACHINE_FAULT, reason, last)
+    assert last.task
+    return Standing(JobState.QUEUED, queue_reason(last.task.runs_on), last, changes_at=deadline)
+
+
+def queue_reason(labels: list[str]) -> str:
+    return f"Waiting for a runner with the labels {', '.join(labels)}."
+
+
+def failed_sibling(unit: Unit, facts: Facts, since: float) -> str | None:
+    """Why `fail-fast` ends this unit. A failure from before its rerun does not."""
+    if not (unit.job.strategy.fail_fast and unit.counted):
+        return None
+    for name in unit.siblings:
+        attempts = facts.live_attempts(name)
+        if not attempts or not attempts[-1].failed or _earns_retry(unit, attempts):
+            continue
+        last = attempts[-1]
+        if (last.finished_at or 0) >= since and not _excuse(last, name, unit, facts):
+            return f"Cancelled because {name} failed (fail-fast)."
+    return None
+
+
+def watching(unit: Unit, attempt: Attempt | None, facts: Facts) -> Standing:
+    """A `wait-for` job follows the other checks for good, so it follows their reruns too."""
+    scope = Scope(unit.contexts(facts))
+    deadline = (attempt.created_at if attempt else facts.now) + timeout_seconds(unit, scope)
+    patterns, awaited = names("wait-for", unit.job.wait_for, scope), []
+    for pattern in patterns:
+        states = {
+            check.state
+            for check in facts.snapshot.other_checks
+            if check.name == pattern or fnmatchcase(check.name, pattern)
+        }
+        if "failed" in states or states == {"skipped"}:
+            ending = "failed" if "failed" in states else "was skipped, which is no pass"
+            return _failure(f"The check {pattern} {ending}.", attempt, unit, facts)
+        if "pending" in states or not states:
+            awaited.append(pattern)
+    if not awaited:
+        return Standing(JobState.PASSED, f"{', '.join(patterns)} passed.", attempt)
+    if facts.now >= deadline:
+        return _failure(f"Timed out waiting for {', '.join(awaited)}.", attempt, unit, facts)
+    return Standing(
+        JobState.WAITING,
+        f"Waiting for the check {', '.join(awaited)}.",
+        attempt,
+        changes_at=min(deadline, facts.now + WATCH_POLL_SECONDS),
+    )
+
+
+def _earns_retry(unit: Unit, attempts: list[Attempt]) -> bool:
+    last = attempts[-1]
+    if last.outcome is Outcome.MACHINE_FAULT:
+        faults = sum(attempt.outcome is Outcome.MACHINE_FAULT for attempt in attempts)
+        return last.started_at is not None and faults <= MACHINE_RETRIES
+    # A regression has been measured many times over, and a conflict or a diff would only recur.
+    if last.outcome in (Outcome.FAILED, Outcome.TIMED_OUT) and last.result:
+        failures = sum(attempt.failed for attempt in attempts)
+        return last.result.changes is None and failures <= unit.job.retries
+    return False
+
+
+def _stopping(state: JobState, outcome: Outcome, reason: str, attempt: Attempt) -> Standing:
+    return Standing(state, reason, attempt, order=Stop(Result(outcome=outcome, reason=reason)))
+
+
+def _finished(attempt: Attempt, unit: Unit, facts: Facts) -> Standing:
+    assert attempt.result
+    reason = attempt.result.reason
+    if attempt.failed:
+        return _failure(reason, attempt, unit, facts)
+    if attempt.outcome is Outcome.CANCELLED:
+        return Standing(JobState.CANCELLED, reason, attempt)
+    if attempt.outcome is Outcome.MACHINE_FAULT:
+        where = f"The machine {attempt.runner} failed, not this commit: " if attempt.runner else ""
+        return Standing(JobState.STUCK, where + reason, attempt)
+    passed = Standing(JobState.PASSED, reason or "Passed.", attempt)
+    if any(earlier.failed for earlier in facts.history[unit.name]):
+        return replace(passed, reason="Flaky: it failed on this commit, then passed on a retry.")
+    return passed
+
+
+def _failure(reason: str, attempt: Attempt | None, unit: Unit, facts: Facts) -> Standing:
+    if excuse := _excuse(attempt, unit.name, unit, facts):
+        return Standing(JobState.EXCUSED, f"{reason} {excuse}", attempt)
+    return Standing(JobState.FAILED, reason, attempt)
+
+
+def _excuse(attempt: Attempt | None, name: str, unit: Unit, facts: Facts) -> str | None:
+    if override := facts.run.wishes.overrides.get(name):
+        return f"Accepted by {override.by}: {override.reason}"
+    # A sibling's own matrix values decide whether it may fail, and its task holds them.
+    contexts = attempt.task.contexts if attempt and attempt.task else unit.contexts(facts)
+    if truthy(resolve(unit.job.continue_on_error, Scope(contexts))):
+        return "Allowed to fail (continue-on-error)."
+    return None

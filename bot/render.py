@@ -1,0 +1,106 @@
+"""The one template loader. In Markdown and HTML alike, a value is text unless marked otherwise."""
+
+import re
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+MAX_CHECK_BYTES = 65_535
+MAX_COMMENT_BYTES = 64_000  # Leaves room for the marker, and for the note that it is outdated.
+
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|(?<=^\d)[.)]")
+# GitHub finds mentions, references and links in rendered text, where backslashes are gone.
+_AUTOLINKED = re.compile(r"(@|#(?=\d)|:(?=//)|\bwww(?=\.))", re.IGNORECASE)
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+
+
+def _line(value: object, length: int) -> str:
+    line = " ".join(_UNPRINTABLE.sub(" ", str(value)).split())
+    return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
+def _text(value: object) -> Markup:
+    if isinstance(value, Markup):
+        return value
+    line = _AUTOLINKED.sub("\\1\N{ZERO WIDTH SPACE}", _line(value, 600))
+    line = _MARKUP.sub(lambda found: f"\\{found[0]}", line)
+    return Markup(line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"))
+
+
+def _fence(text: str, at_least: int) -> str:
+    return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(value: object) -> Markup:
+    line = _line(value, 200) or " "
+    fence = _fence(line, 1)
+    return Markup(f"{fence} {line} {fence}" if "`" in line else f"`{line}`")
+
+
+def _cell(value: object) -> Markup:
+    """Code in a table, where even a code span does not protect a bar."""
+    return Markup(re.sub(r"(\\?)\|", lambda bar: r"\ \|" if bar[1] else r"\|", str(_code(value))))
+
+
+def _block(text: str, language: str = "text") -> Markup:
+    text = _UNPRINTABLE.sub("", text).strip("\n")
+    fence = _fence(text, 3)
+    return Markup(f"{fence}{language}\n{text}\n{fence}")
+
+
+def _figure(value: float | None, unit: str = "") -> str:
+    if value is None:
+        return "–"
+    digits = f"{value:,.0f}" if 10_000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{digits} {'µs' if unit == 'us' else unit}".strip()
+
+
+def _percent(fraction: float | None) -> Markup:
+    return Markup("–" if fraction is None else f"{fraction:+.1%}")
+
+
+def _environment(**options: Any) -> Environment:
+    environment = Environment(
+        loader=PackageLoader("templates", ""),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        **options,
+    )
+    environment.filters |= {
+        "code": _code,
+        "cell": _cell,
+        "block": _block,
+        "figure": _figure,
+        "percent": _percent,
+    }
+    return environment
+
+
+_BY_KIND = {
+    "md": _environment(autoescape=True, finalize=_text),
+    "html": _environment(autoescape=True),
+    "txt": _environment(autoescape=False),
+}
+
+
+def _environment_of(name: str) -> Environment:
+    return _BY_KIND[name.split(".")[-2]]
+
+
+def render(name: str, /, **values: Any) -> str:
+    return _environment_of(name).get_template(name).render(values).strip()
+
+
+def macro(template: str, name: str, /, **values: Any) -> str:
+    module = _environment_of(template).get_template(template).module
+    return str(getattr(module, name)(**values)).strip()
+
+
+def fitted(name: str, max_bytes: int, /, **values: Any) -> str:
+    """Renders with less and less `room`, the rows that a list may show, until the text fits."""
+    room = 1000
+    while len((text := render(name, room=room, **values)).encode()) > max_bytes and room:
+        room = room * 2 // 3
+    return text.encode()[:max_bytes].decode(errors="ignore")

@@ -1,0 +1,14 @@
+"""The matrix product."""
+
+Matrix = list[list[float]]
+TILE = 4
+
+
+def matmul(left: Matrix, right: Matrix) -> Matrix:
+    out = [[0.0] * len(right[0]) for _ in left]
+    for tile in range(len(right) // TILE):
+        inner = range(tile * TILE, (tile + 1) * TILE)
+        for row, sums in zip(left, out, strict=True):
+            for j in range(len(sums)):
+                sums[j] += sum(row[k] * right[k][j] for k in inner)
+    return out

@@ -1,0 +1,127 @@
+"""Starts the stand-in GitHub, the bot and a runner, all on loopback."""
+
+import os
+import shlex
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache
+from pathlib import Path
+from secrets import token_hex
+from tempfile import TemporaryDirectory
+
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+)
+
+from bot.engine.parts import assemble
+from bot.engine.sweep import sweep
+from bot.fake_github import App, FakeGitHub
+from bot.github.manifest import manifest
+from bot.protocol import Gpu
+from bot.runner import agent
+from bot.runner.config import RunnerConfig
+from bot.sandbox.actors import Access
+from bot.service import in_background, serving
+from bot.settings import Settings
+
+REPO, FORK = "acme/kernels", "outsider/kernels"
+ROLES = {"admin": "admin", "writer": "write", "triager": "triage"}
+
+
+@cache
+def _key() -> rsa.RSAPrivateKey:
+    return rsa.generate_private_key(public_exponent=65537, key_size=2048)
+
+
+@asynccontextmanager
+async def stand_in(
+    folder: Path, bot_url: str, *, api_prefix: str = "", private: bool = False
+) -> AsyncIterator[tuple[FakeGitHub, Access, dict[str, str]]]:
+    """A GitHub with the App installed, the ways into it, and the server's settings for it."""
+    public_key = _key().public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+    wanted, secret = manifest(), token_hex(16)
+    app = App(
+        id=1,
+        slug="flopgate",
+        public_key=public_key.decode(),
+        webhook_secret=secret,
+        permissions=wanted.default_permissions,
+        events=wanted.default_events,
+    )
+    key_file = folder / "app-key.pem"
+    key_file.write_bytes(_key().private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    async with FakeGitHub.serve(folder / "github", app, api_prefix) as github:
+        tokens = {login: github.add_user(login) for login in [*ROLES, "outsider"]}
+        files = {"README.md": "# Kernels\n"}
+        await github.create_repository(REPO, roles=ROLES, files=files, private=private)
+        await github.fork(REPO, "outsider")
+        await github.webhooks.settled()
+        github.webhooks.url = f"{bot_url}/webhook"
+        access = Access(
+            api_url=github.api_url,
+            bot_url=bot_url,
+            repo=REPO,
+            fork=FORK,
+            git_urls={
+                "repo": github.git_url(REPO, "admin"),
+                "fork": github.git_url(FORK, "outsider"),
+            },
+            tokens=tokens,
+        )
+        settings = {
+            "app_id": str(app.id),
+            "private_key_file": str(key_file),
+            "webhook_secret": secret,
+            "secret_key": token_hex(32),
+            "github_api_url": github.api_url,
+            "public_url": bot_url,
+            "data_dir": str(folder / "server"),
+        }
+        yield github, access, settings
+
+
+@asynccontextmanager
+async def open_sandbox(folder: Path, gpus: list[Gpu]) -> AsyncIterator[Access]:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "sandbox.json").unlink(missing_ok=True)
+    async with AsyncExitStack() as stack:
+        state = Path(stack.enter_context(TemporaryDirectory(prefix="state-", dir=folder))).resolve()
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        bot_url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        github, access, values = await stack.enter_async_context(stand_in(state, bot_url))
+        github.limits.lift()  # A script acts far faster than the people they are meant for.
+        values |= {"sweep_seconds": "5", "settle_seconds": "2", "progress_seconds": "1"}
+        parts = await stack.enter_async_context(assemble(Settings.of(values)))
+        await sweep(parts)
+        await stack.enter_async_context(serving(parts, listener))
+
+        async with parts.store.transaction() as tx:
+            token = await tx.runners.register("sandbox", ["*"])
+        config = RunnerConfig(
+            name=f"sandbox-{token_hex(4)}",  # A runner removes the containers that bear its name.
+            work_dir=state / "runner",
+            labels=["sandbox"],
+            slots=max(4, len(gpus)),
+            host_jobs=True,
+            fork_host_jobs=True,
+        )
+        await stack.enter_async_context(in_background(agent.serve(config, bot_url, token, gpus)))
+
+        lines = (f"export FLOPGATE_{name.upper()}={shlex.quote(v)}\n" for name, v in values.items())
+        _write_whole(stack, folder / "sandbox.env", "".join(lines))
+        _write_whole(stack, folder / "sandbox.json", access.model_dump_json(indent=2))
+        yield access
+
+
+def _write_whole(stack: AsyncExitStack, path: Path, text: str) -> None:
+    """A reader sees all of the file or none, and none once the sandbox is gone."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    partial.touch(mode=0o600)
+    partial.write_text(text)
+    partial.replace(path)
+    stack.callback(path.unlink, missing_ok=True)

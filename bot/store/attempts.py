@@ -1,0 +1,101 @@
+"""Attempts, as the engine sees them: made, stopped and set aside."""
+
+from collections.abc import Collection
+from secrets import token_hex
+from typing import Any
+
+from sqlalchemy import ColumnElement, func, insert, select, update
+
+from bot.model import Attempt, Event, Phase, Value
+from bot.protocol import ArtifactRef, Outcome, Result
+from bot.store.queries import Queries
+from bot.store.tables import attempts, runs, subjects
+
+
+class PastAttempt(Value):
+    sha: str
+    attempt: Attempt
+
+
+class Attempts(Queries):
+    async def add(self, run_id: int, job: str, phase: Phase, now: float, **values: Any) -> None:
+        earlier = select(func.count()).where(attempts.c.run_id == run_id, attempts.c.job == job)
+        await self._change(
+            insert(attempts).values(
+                id=token_hex(16),
+                run_id=run_id,
+                job=job,
+                number=earlier.scalar_subquery() + 1,
+                phase=phase,
+                created_at=now,
+                finished_at=now if phase is Phase.DONE else None,
+                **values,
+            )
+        )
+
+    async def get(self, attempt_id: str) -> Attempt | None:
+        return await self._one(Attempt, select(attempts).where(attempts.c.id == attempt_id))
+
+    async def of_run(self, run_id: int) -> list[Attempt]:
+        mine = select(attempts).where(attempts.c.run_id == run_id)
+        return await self._all(Attempt, mine.order_by(attempts.c.place))
+
+    async def finish(self, attempt_id: str, result: Result, now: float) -> bool:
+        """False if it had finished already: the first word stands."""
+        return await self._finish(attempts.c.id == attempt_id, result, now)
+
+    async def withdraw(self, attempt_ids: Collection[str], reason: str, now: float) -> None:
+        await self._withdraw(attempts.c.id.in_(attempt_ids), reason, now)
+
+    async def withdraw_all(self, run_ids: Collection[int], reason: str, now: float) -> None:
+        await self._withdraw(attempts.c.run_id.in_(run_ids), reason, now)
+
+    async def dismiss(self, run_id: int, jobs: Collection[str], now: float) -> None:
+        which = (attempts.c.run_id == run_id) & attempts.c.job.in_(jobs)
+        await self._withdraw(which, "A job that it needs is run again.", now)
+        await self._change(update(attempts).where(which).values(dismissed=True))
+
+    async def built_before(self, fingerprint: str, usable_until: float) -> Attempt | None:
+        same = select(attempts).where(
+            attempts.c.fingerprint == fingerprint, attempts.c.artifact_expires_at > usable_until
+        )
+        found = await self._all(Attempt, same.order_by(attempts.c.place.desc()).limit(5))
+        return next((attempt for attempt in found if attempt.outcome is Outcome.PASSED), None)
+
+    async def keep_artifact(self, artifact: ArtifactRef, expires_at: float) -> None:
+        row = update(attempts).where(attempts.c.id == artifact.attempt_id)
+        await self._change(row.values(artifact=artifact, artifact_expires_at=expires_at))
+
+    async def expire_artifacts(self, now: float) -> list[str]:
+        old = update(attempts).where(attempts.c.artifact_expires_at <= now)
+        return await self._values(old.values(artifact_expires_at=None).returning(attempts.c.id))
+
+    async def pushed(
+        self, repository_id: int, branch: str, job: str, up_to_run: int, limit: int
+    ) -> list[PastAttempt]:
+        """A job's latest finished attempts on a pushed branch, oldest first."""
+        rows = await self._rows(
+            select(attempts, runs.c.head_sha)
+            .select_from(attempts.join(runs).join(subjects))
+            .where(subjects.c.repository_id == repository_id, subjects.c.event == Event.PUSH)
+            .where(subjects.c.branch == branch, attempts.c.job == job, runs.c.id <= up_to_run)
+            .where(attempts.c.phase == Phase.DONE, ~attempts.c.dismissed)
+            .order_by(runs.c.id.desc(), attempts.c.place.desc())
+            .limit(limit)
+        )
+        return [
+            PastAttempt(sha=row["head_sha"], attempt=Attempt.model_validate(row))
+            for row in reversed(rows)
+        ]
+
+    async def _withdraw(self, which: ColumnElement[bool], reason: str, now: float) -> None:
+        result = Result(outcome=Outcome.CANCELLED, reason=reason)
+        await self._finish(which, result, now, dismissed=True)
+
+    async def _finish(
+        self, which: ColumnElement[bool], result: Result, now: float, **values: Any
+    ) -> bool:
+        unfinished = update(attempts).where(which, attempts.c.phase != Phase.DONE)
+        return await self._change(
+            unfinished.values(phase=Phase.DONE, result=result, finished_at=now, **values)
+        )

@@ -1,0 +1,232 @@
+"""The first tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "repositories",
+        sa.Column("id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("full_name", sa.Text(), nullable=False),
+        sa.Column("installation_id", sa.BigInteger(), nullable=False),
+        sa.Column("default_branch", sa.Text(), nullable=False),
+        sa.Column("clone_url", sa.Text(), nullable=False),
+        sa.Column("installed", sa.Boolean(), nullable=False),
+        sa.Column("adopted_at", sa.Double(), nullable=False),
+        sa.Column("pulls_until", sa.Double(), nullable=False),
+        sa.Column("comments_until", sa.Double(), nullable=False),
+        sa.Column("schedules_until", sa.Double(), nullable=False),
+        sa.Column("tips", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "runners",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("token_hash", sa.Text(), nullable=True),
+        sa.Column("repositories", sa.Text(), nullable=False),
+        sa.Column("offer", sa.Text(), nullable=True),
+        sa.Column("seen_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("name"),
+        sa.UniqueConstraint("token_hash"),
+    )
+    op.create_table(
+        "timers",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("rang_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "caches",
+        sa.Column("repository_id", sa.BigInteger(), nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("blob", sa.Text(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("used_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["repository_id"],
+            ["repositories.id"],
+        ),
+        sa.PrimaryKeyConstraint("repository_id", "scope", "key"),
+    )
+    op.create_table(
+        "secrets",
+        sa.Column("repository_id", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("sealed", sa.LargeBinary(), nullable=False),
+        sa.Column("open_to_forks", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["repository_id"],
+            ["repositories.id"],
+        ),
+        sa.PrimaryKeyConstraint("repository_id", "name"),
+    )
+    op.create_table(
+        "sent_checks",
+        sa.Column("repository_id", sa.BigInteger(), nullable=False),
+        sa.Column("sha", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("external_id", sa.Text(), nullable=False),
+        sa.Column("check_run_id", sa.BigInteger(), nullable=True),
+        sa.Column("report", sa.Text(), nullable=False),
+        sa.Column("confirmed", sa.Boolean(), nullable=False),
+        sa.Column("sent_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["repository_id"],
+            ["repositories.id"],
+        ),
+        sa.PrimaryKeyConstraint("repository_id", "sha", "name"),
+    )
+    op.create_table(
+        "subjects",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("repository_id", sa.BigInteger(), nullable=False),
+        sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=True),
+        sa.Column("branch", sa.Text(), nullable=True),
+        sa.Column("hint", sa.Text(), nullable=True),
+        sa.Column("head_since", sa.Double(), nullable=True),
+        sa.Column("doubted_since", sa.Double(), nullable=True),
+        sa.Column("wakes", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("lease_token", sa.Text(), nullable=True),
+        sa.Column("lease_until", sa.Double(), nullable=False),
+        sa.Column("publishing", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["repository_id"],
+            ["repositories.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("repository_id", "event", "key"),
+    )
+    op.create_index(
+        "ix_subjects_branch", "subjects", ["repository_id", "event", "branch"], unique=False
+    )
+    op.create_index(op.f("ix_subjects_due_at"), "subjects", ["due_at"], unique=False)
+    op.create_index(
+        "ix_subjects_publishing", "subjects", ["repository_id", "publishing"], unique=True
+    )
+    op.create_table(
+        "acts",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("subject_id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("act", sa.Text(), nullable=False),
+        sa.Column("applied_at", sa.Double(), nullable=True),
+        sa.Column("applied_to", sa.Text(), nullable=True),
+        sa.Column("outcome", sa.Text(), nullable=True),
+        sa.Column("answer", sa.Text(), nullable=True),
+        sa.Column("answered", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["subject_id"],
+            ["subjects.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("key"),
+    )
+    op.create_index(op.f("ix_acts_subject_id"), "acts", ["subject_id"], unique=False)
+    op.create_table(
+        "approvals",
+        sa.Column("subject_id", sa.Integer(), nullable=False),
+        sa.Column("sha", sa.Text(), nullable=False),
+        sa.Column("approved_by", sa.Text(), nullable=False),
+        sa.Column("approved_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["subject_id"],
+            ["subjects.id"],
+        ),
+        sa.PrimaryKeyConstraint("subject_id", "sha"),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("subject_id", sa.Integer(), nullable=False),
+        sa.Column("head_sha", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("pins", sa.Text(), nullable=False),
+        sa.Column("wishes", sa.Text(), nullable=False),
+        sa.Column("autofix_note", sa.Text(), nullable=True),
+        sa.Column("retired", sa.Text(), nullable=True),
+        sa.Column("reports", sa.Text(), nullable=False),
+        sa.Column("published", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["subject_id"],
+            ["subjects.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_runs_author"), "runs", ["author"], unique=False)
+    op.create_index(op.f("ix_runs_head_sha"), "runs", ["head_sha"], unique=False)
+    op.create_index(op.f("ix_runs_subject_id"), "runs", ["subject_id"], unique=False)
+    op.create_table(
+        "sent_comments",
+        sa.Column("subject_id", sa.Integer(), nullable=False),
+        sa.Column("marker", sa.Text(), nullable=False),
+        sa.Column("comment_id", sa.BigInteger(), nullable=True),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["subject_id"],
+            ["subjects.id"],
+        ),
+        sa.PrimaryKeyConstraint("subject_id", "marker"),
+    )
+    op.create_table(
+        "attempts",
+        sa.Column("place", sa.Integer(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("job", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("phase", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("task", sa.Text(), nullable=True),
+        sa.Column("metered", sa.Boolean(), nullable=False),
+        sa.Column("avoid_runner", sa.Text(), nullable=True),
+        sa.Column("fingerprint", sa.Text(), nullable=True),
+        sa.Column("dismissed", sa.Boolean(), nullable=False),
+        sa.Column("runner", sa.Text(), nullable=True),
+        sa.Column("gpus", sa.Text(), nullable=False),
+        sa.Column("token_hash", sa.Text(), nullable=True),
+        sa.Column("lease_until", sa.Double(), nullable=True),
+        sa.Column("occupying", sa.Boolean(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=True),
+        sa.Column("finished_at", sa.Double(), nullable=True),
+        sa.Column("result", sa.Text(), nullable=True),
+        sa.Column("artifact", sa.Text(), nullable=True),
+        sa.Column("artifact_expires_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
+        sa.PrimaryKeyConstraint("place"),
+        sa.UniqueConstraint("id"),
+        sa.UniqueConstraint("run_id", "job", "number"),
+    )
+    op.create_index(
+        op.f("ix_attempts_artifact_expires_at"), "attempts", ["artifact_expires_at"], unique=False
+    )
+    op.create_index(op.f("ix_attempts_fingerprint"), "attempts", ["fingerprint"], unique=False)
+    op.create_index("ix_attempts_occupying", "attempts", ["occupying", "runner"], unique=False)
+    op.create_index("ix_attempts_phase", "attempts", ["phase", "place"], unique=False)
+    op.create_table(
+        "image_pins",
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("image", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
+        sa.PrimaryKeyConstraint("run_id", "image"),
+    )

@@ -1,0 +1,47 @@
+"""What the query classes share."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from sqlalchemy import Executable, RowMapping, Table
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Queries:
+    def __init__(self, connection: AsyncConnection) -> None:
+        self._connection = connection
+
+    async def _rows(self, statement: Executable) -> Sequence[RowMapping]:
+        return (await self._connection.execute(statement)).mappings().all()
+
+    async def _row(self, statement: Executable) -> RowMapping | None:
+        return (await self._connection.execute(statement)).mappings().first()
+
+    async def _all(self, kind: type[M], statement: Executable) -> list[M]:
+        return [kind.model_validate(row) for row in await self._rows(statement)]
+
+    async def _one(self, kind: type[M], statement: Executable) -> M | None:
+        row = await self._row(statement)
+        return kind.model_validate(row) if row else None
+
+    async def _value(self, statement: Executable) -> Any:
+        return await self._connection.scalar(statement)
+
+    async def _values(self, statement: Executable) -> list[Any]:
+        return list(await self._connection.scalars(statement))
+
+    async def _change(self, statement: Executable) -> bool:
+        """Whether any row changed."""
+        return (await self._connection.execute(statement)).rowcount > 0
+
+    async def _insert_new(self, table: Table, **values: Any) -> bool:
+        """False if such a row is there already."""
+        return await self._change(sqlite.insert(table).values(values).on_conflict_do_nothing())
+
+    async def _upsert(self, table: Table, key: dict[str, Any], **values: Any) -> None:
+        insert = sqlite.insert(table).values(key | values)
+        await self._change(insert.on_conflict_do_update(index_elements=list(key), set_=values))

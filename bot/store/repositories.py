@@ -1,0 +1,60 @@
+"""The repositories that the App is installed on, and how far each has been swept."""
+
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import func, select, update
+
+from bot.model import Repository, Value
+from bot.store.queries import Queries
+from bot.store.tables import repositories, timers
+
+
+class SweepMarks(Value):
+    adopted_at: float
+    pulls_until: float
+    comments_until: float
+    schedules_until: float
+    tips: dict[str, str] | None
+
+
+class Repositories(Queries):
+    async def note(self, repository: Repository, now: float) -> None:
+        """Nothing that happened before a repository was first noted is acted on."""
+        second = float(int(now))
+        marks = ("adopted_at", "pulls_until", "comments_until", "schedules_until")
+        values = repository.model_dump() | {"installed": True}
+        row = update(repositories).where(repositories.c.id == repository.id)
+        if not await self._change(row.values(values)):
+            await self._insert_new(repositories, **values, **dict.fromkeys(marks, second))
+
+    async def keep_only(self, installed: Collection[int]) -> None:
+        gone = repositories.c.id.not_in(installed)
+        await self._change(update(repositories).where(gone).values(installed=False))
+
+    async def get(self, repository_id: int) -> Repository:
+        row = await self._row(select(repositories).where(repositories.c.id == repository_id))
+        return Repository.model_validate(row)
+
+    async def named(self, full_name: str) -> Repository | None:
+        same = func.lower(repositories.c.full_name) == full_name.lower()
+        found = select(repositories).where(same, repositories.c.installed)
+        return await self._one(Repository, found)
+
+    async def marks(self, repository_id: int) -> SweepMarks:
+        row = await self._row(select(repositories).where(repositories.c.id == repository_id))
+        return SweepMarks.model_validate(row)
+
+    async def mark(self, repository_id: int, **marks: Any) -> None:
+        row = update(repositories).where(repositories.c.id == repository_id)
+        await self._change(row.values(marks))
+
+    async def hurry(self, timer: str) -> None:
+        await self._change(update(timers).where(timers.c.name == timer).values(rang_at=0))
+
+    async def take_turn(self, timer: str, now: float, every: float) -> bool:
+        """True for one process each period."""
+        due = update(timers).where(timers.c.name == timer, timers.c.rang_at <= now - every)
+        return await self._change(due.values(rang_at=now)) or await self._insert_new(
+            timers, name=timer, rang_at=now
+        )

@@ -1,0 +1,97 @@
+"""Runs, and the checks that each would like its commit to show."""
+
+from typing import Any
+
+from sqlalchemy import func, insert, select, update
+
+from bot.model import CheckReport, Event, Pins, Run, Value, Wishes
+from bot.store.queries import Queries
+from bot.store.tables import attempts, image_pins, runs, subjects
+
+
+class Voice(Value):
+    """A run that speaks for a commit."""
+
+    subject_id: int
+    event: Event
+    retired: str | None
+    reports: list[CheckReport]
+
+
+class Runs(Queries):
+    async def create(self, subject_id: int, pins: Pins, author: str, now: float) -> Run:
+        new = insert(runs).values(
+            subject_id=subject_id,
+            head_sha=pins.head_sha,
+            author=author.casefold(),
+            created_at=now,
+            pins=pins,
+            wishes=Wishes(),
+            reports=[],
+            published=True,
+        )
+        return Run(id=await self._value(new.returning(runs.c.id)), subject_id=subject_id, pins=pins)
+
+    async def get(self, run_id: int) -> Run:
+        return Run.model_validate(await self._row(select(runs).where(runs.c.id == run_id)))
+
+    async def latest(self, subject_id: int) -> Run | None:
+        mine = select(runs).where(runs.c.subject_id == subject_id)
+        return await self._one(Run, mine.order_by(runs.c.id.desc()).limit(1))
+
+    async def retire(self, subject_id: int, reason: str) -> list[int]:
+        speaking = update(runs).where(runs.c.subject_id == subject_id, runs.c.retired.is_(None))
+        return await self._values(
+            speaking.values(retired=reason, published=False).returning(runs.c.id)
+        )
+
+    async def wish(self, run_id: int, wishes: Wishes) -> None:
+        await self._set(run_id, wishes=wishes)
+
+    async def note_autofix(self, run_id: int, note: str) -> None:
+        await self._set(run_id, autofix_note=note)
+
+    async def report(self, run_id: int, reports: list[CheckReport]) -> None:
+        await self._set(run_id, reports=reports, retired=None, published=False)
+
+    async def unpublished_commits(self, subject_id: int) -> list[str]:
+        mine = select(runs.c.head_sha).where(runs.c.subject_id == subject_id, ~runs.c.published)
+        return list(dict.fromkeys(await self._values(mine.order_by(runs.c.id.desc()))))
+
+    async def mark_published(self, subject_id: int, sha: str) -> None:
+        mine = update(runs).where(runs.c.subject_id == subject_id, runs.c.head_sha == sha)
+        await self._change(mine.values(published=True))
+
+    async def voices(self, repository_id: int, sha: str) -> list[Voice]:
+        """Oldest first."""
+        found = (
+            select(runs.c.subject_id, subjects.c.event, runs.c.retired, runs.c.reports)
+            .join(subjects)
+            .where(subjects.c.repository_id == repository_id, runs.c.head_sha == sha)
+        )
+        return await self._all(Voice, found.order_by(runs.c.id))
+
+    async def metered_starts(self, repository_id: int, author: str) -> dict[int, float]:
+        """When this author's latest runs first took a metered job, or queued one that still is."""
+        counts = attempts.c.started_at.is_not(None) | (attempts.c.phase == "queued")
+        began = func.min(func.coalesce(attempts.c.started_at, attempts.c.created_at)).label("began")
+        rows = await self._rows(
+            select(runs.c.id, began)
+            .select_from(runs.join(attempts).join(subjects))
+            .where(subjects.c.repository_id == repository_id, runs.c.author == author.casefold())
+            .where(subjects.c.event == Event.PULL_REQUEST, attempts.c.metered, counts)
+            .group_by(runs.c.id)
+            .order_by(began.desc())
+            .limit(50)
+        )
+        return {row["id"]: row["began"] for row in rows}
+
+    async def pin_image(self, run_id: int, image: str, digest: str | None) -> str | None:
+        if digest:
+            await self._insert_new(image_pins, run_id=run_id, image=image, digest=digest)
+        pinned = select(image_pins.c.digest).filter_by(run_id=run_id, image=image)
+        found: str | None = await self._value(pinned)
+        return found
+
+    async def _set(self, run_id: int, **values: Any) -> None:
+        await self._change(update(runs).where(runs.c.id == run_id).values(values))

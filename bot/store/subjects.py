@@ -1,0 +1,191 @@
+"""Subjects: what is known of them, and which of them need a reconcile."""
+
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+from sqlalchemy import ColumnElement, case, exists, select, update
+
+from bot.model import Event, Origin, PullState, Repository, Subject
+from bot.store.queries import Queries
+from bot.store.tables import attempts, repositories, runs, subjects
+
+
+@dataclass(frozen=True)
+class Turn:
+    """The right to reconcile one subject."""
+
+    subject_id: int
+    token: str
+    wakes: int
+    failures: int
+
+
+class Subjects(Queries):
+    async def find(self, repository_id: int, event: Event, key: str) -> int | None:
+        same = (subjects.c.event == event) & (subjects.c.key == key)
+        found: int | None = await self._value(
+            select(subjects.c.id).where(subjects.c.repository_id == repository_id, same)
+        )
+        return found
+
+    async def pull_request(self, repository_id: int, number: int, now: float) -> int:
+        key = {"repository_id": repository_id, "event": Event.PULL_REQUEST, "key": str(number)}
+        await self._insert_new(subjects, **key, created_at=now)
+        found = await self.find(repository_id, Event.PULL_REQUEST, str(number))
+        assert found
+        return found
+
+    async def start(
+        self, repository_id: int, event: Event, key: str, origin: Origin, now: float
+    ) -> bool:
+        """Makes a subject that is no pull request, already due. False if it was there."""
+        return await self._insert_new(
+            subjects,
+            repository_id=repository_id,
+            event=event,
+            key=key,
+            origin=origin,
+            branch=origin.branch,
+            created_at=now,
+            due_at=now,
+        )
+
+    async def get(self, subject_id: int) -> Subject:
+        row = await self._row(select(subjects).where(subjects.c.id == subject_id))
+        assert row
+        owner = select(repositories).where(repositories.c.id == row["repository_id"])
+        return Subject.model_validate({**row, "repository": await self._one(Repository, owner)})
+
+    async def hints(self, repository_id: int, numbers: list[int]) -> dict[int, PullState | None]:
+        rows = await self._rows(
+            select(subjects.c.key, subjects.c.hint).where(
+                subjects.c.repository_id == repository_id,
+                subjects.c.event == Event.PULL_REQUEST,
+                subjects.c.key.in_(map(str, numbers)),
+            )
+        )
+        return {int(row["key"]): row["hint"] for row in rows}
+
+    async def observe(self, subject_id: int, state: PullState, now: float) -> None:
+        """Notes what an event or a read says of a pull request."""
+        known = await self._value(select(subjects.c.hint).where(subjects.c.id == subject_id))
+        values: dict[str, Any] = {"hint": state, "doubted_since": None}
+        if known is None or known.head_sha != state.head_sha:
+            values["head_since"] = now
+        await self._set(subject_id, **values)
+
+    async def expect_labels(self, subject_id: int, labels: list[str]) -> None:
+        """After adding labels, so that a read that lacks them is doubted."""
+        hint = await self._value(select(subjects.c.hint).where(subjects.c.id == subject_id))
+        expected = hint.labels | frozenset(map(str.casefold, labels))
+        await self._set(subject_id, hint=hint.model_copy(update={"labels": expected}))
+
+    async def doubt(self, subject_id: int, now: float) -> None:
+        await self._set(subject_id, doubted_since=now)
+
+    async def has_successor(self, subject: Subject, tip: str | None) -> bool:
+        """Whether a later run of the branch has begun; for a push, the run of the live tip."""
+        assert subject.origin
+        later = runs.c.head_sha == tip if tip else subjects.c.id > subject.id
+        rows = await self._values(
+            select(subjects.c.origin)
+            .join(runs)
+            .where(self._on_branch(subject.repository.id, subject.event, subject.origin.branch))
+            .where(later, subjects.c.id != subject.id)
+            .where(exists().where(attempts.c.run_id == runs.c.id))
+        )
+        return any(origin.schedule == subject.origin.schedule for origin in rows)
+
+    async def wake(self, subject_id: int, now: float) -> None:
+        await self._wake(subjects.c.id == subject_id, now)
+
+    async def wake_run(self, run_id: int, now: float) -> None:
+        owner = select(runs.c.subject_id).where(runs.c.id == run_id).scalar_subquery()
+        await self._wake(subjects.c.id == owner, now)
+
+    async def wake_unfinished(
+        self, repository_id: int, event: Event, branch: str, now: float, *, but: int = 0
+    ) -> None:
+        unfinished = exists().where(
+            runs.c.subject_id == subjects.c.id,
+            attempts.c.run_id == runs.c.id,
+            attempts.c.phase != "done",
+        )
+        others = self._on_branch(repository_id, event, branch) & (subjects.c.id != but)
+        await self._wake(others & unfinished, now)
+
+    async def wake_watchers(self, repository_id: int, sha: str, now: float) -> None:
+        watching = (
+            select(runs.c.subject_id)
+            .join(attempts)
+            .where(runs.c.head_sha == sha, attempts.c.phase == "watching")
+        )
+        await self._wake(
+            (subjects.c.repository_id == repository_id) & subjects.c.id.in_(watching), now
+        )
+
+    async def any_due(self, now: float) -> bool:
+        return bool(await self._value(select(exists().where(self._due(now)))))
+
+    async def take_turn(self, now: float, seconds: float) -> Turn | None:
+        first = select(subjects.c.id).where(self._due(now)).order_by(subjects.c.due_at).limit(1)
+        token = uuid4().hex
+        row = await self._row(
+            update(subjects)
+            .where(subjects.c.id == first.scalar_subquery())
+            .values(lease_token=token, lease_until=now + seconds, publishing=None)
+            .returning(subjects.c.id, subjects.c.wakes, subjects.c.failures)
+        )
+        return Turn(row["id"], token, row["wakes"], row["failures"]) if row else None
+
+    async def extend_turn(self, turn: Turn, until: float) -> bool:
+        return await self._change(
+            update(subjects).where(self._held(turn)).values(lease_until=until)
+        )
+
+    async def end_turn(self, turn: Turn, due_at: float | None, *, failed: bool = False) -> None:
+        """A wake that came meanwhile keeps the subject due."""
+        due = case((subjects.c.wakes == turn.wakes, due_at), else_=subjects.c.due_at)
+        await self._change(
+            update(subjects)
+            .where(self._held(turn))
+            .values(due_at=due, failures=turn.failures + 1 if failed else 0)
+            .values(lease_token=None, lease_until=0, publishing=None)
+        )
+
+    async def start_publishing(self, subject: Subject, sha: str, now: float) -> bool:
+        """Makes this subject the one writer of a commit's checks, until its turn ends."""
+        writer = (subjects.c.repository_id == subject.repository.id) & (
+            subjects.c.publishing == sha
+        )
+        lapsed = update(subjects).where(writer, subjects.c.lease_until <= now)
+        await self._change(lapsed.values(publishing=None))
+        if await self._value(select(exists().where(writer, subjects.c.id != subject.id))):
+            return False
+        await self._set(subject.id, publishing=sha)
+        return True
+
+    async def _wake(self, which: ColumnElement[bool], now: float) -> None:
+        due = case((subjects.c.due_at < now, subjects.c.due_at), else_=now)
+        await self._change(
+            update(subjects).where(which).values(wakes=subjects.c.wakes + 1, due_at=due)
+        )
+
+    async def _set(self, subject_id: int, **values: Any) -> None:
+        await self._change(update(subjects).where(subjects.c.id == subject_id).values(values))
+
+    @staticmethod
+    def _due(now: float) -> ColumnElement[bool]:
+        installed = select(repositories.c.id).where(repositories.c.installed)
+        free = subjects.c.lease_until <= now
+        return (subjects.c.due_at <= now) & free & subjects.c.repository_id.in_(installed)
+
+    @staticmethod
+    def _held(turn: Turn) -> ColumnElement[bool]:
+        return (subjects.c.id == turn.subject_id) & (subjects.c.lease_token == turn.token)
+
+    @staticmethod
+    def _on_branch(repository_id: int, event: Event, branch: str) -> ColumnElement[bool]:
+        same_repository = subjects.c.repository_id == repository_id
+        return same_repository & (subjects.c.event == event) & (subjects.c.branch == branch)

@@ -1,0 +1,239 @@
+"""The tables. A change here needs a migration; a test holds the two together."""
+
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+from bot.model import Act, Answer, CheckReport, Origin, Pins, PullState, Wishes
+from bot.protocol import ArtifactRef, Gpu, Offer, Result, Task
+
+
+class Document(TypeDecorator[Any]):
+    """A typed value, kept as JSON."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, kind: Any) -> None:
+        super().__init__()
+        self.kind = kind
+        self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else self._adapter.dump_json(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else self._adapter.validate_json(value)
+
+
+def required(name: str, kind: Any, *constraints: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, *constraints, nullable=False, **options)
+
+
+def repository_id(**options: Any) -> Column[Any]:
+    return required("repository_id", BigInteger, ForeignKey("repositories.id"), **options)
+
+
+def subject_id(**options: Any) -> Column[Any]:
+    return required("subject_id", Integer, ForeignKey("subjects.id"), **options)
+
+
+metadata = MetaData()
+
+repositories = Table(
+    "repositories",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    required("full_name", Text),
+    required("installation_id", BigInteger),
+    required("default_branch", Text),
+    required("clone_url", Text),
+    required("installed", Boolean),
+    required("adopted_at", Double),
+    # How far the sweep has come.
+    required("pulls_until", Double),
+    required("comments_until", Double),
+    required("schedules_until", Double),
+    Column("tips", Document(dict[str, str])),
+)
+
+timers = Table(
+    "timers",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("rang_at", Double),
+)
+
+subjects = Table(
+    "subjects",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    repository_id(),
+    required("event", Text),
+    required("key", Text),
+    required("created_at", Double),
+    Column("origin", Document(Origin)),
+    Column("branch", Text),
+    Column("hint", Document(PullState)),
+    Column("head_since", Double),
+    Column("doubted_since", Double),
+    required("wakes", Integer, default=0),
+    Column("due_at", Double, index=True),
+    required("failures", Integer, default=0),
+    Column("lease_token", Text),
+    required("lease_until", Double, default=0),
+    # The commit whose checks the lease's holder is writing.
+    Column("publishing", Text),
+    UniqueConstraint("repository_id", "event", "key"),
+    Index("ix_subjects_publishing", "repository_id", "publishing", unique=True),
+    Index("ix_subjects_branch", "repository_id", "event", "branch"),
+)
+
+acts = Table(
+    "acts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    subject_id(index=True),
+    required("key", Text, unique=True),
+    required("act", Document(Act)),
+    Column("applied_at", Double),
+    Column("applied_to", Text),
+    Column("outcome", Text),
+    Column("answer", Document(Answer)),
+    required("answered", Boolean, default=False),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    subject_id(primary_key=True),
+    Column("sha", Text, primary_key=True),
+    required("approved_by", Text),
+    required("approved_at", Double),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    subject_id(index=True),
+    required("head_sha", Text, index=True),
+    required("author", Text, index=True),
+    required("created_at", Double),
+    required("pins", Document(Pins)),
+    required("wishes", Document(Wishes)),
+    Column("autofix_note", Text),
+    # Why the run no longer speaks for its commit.
+    Column("retired", Text),
+    required("reports", Document(list[CheckReport])),
+    required("published", Boolean),
+)
+
+runners = Table(
+    "runners",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    required("name", Text, unique=True),
+    Column("token_hash", Text, unique=True),
+    required("repositories", Document(list[str])),
+    Column("offer", Document(Offer)),
+    Column("seen_at", Double),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("place", Integer, primary_key=True),
+    required("id", Text, unique=True),
+    required("run_id", Integer, ForeignKey("runs.id")),
+    required("job", Text),
+    required("number", Integer),
+    required("phase", Text),
+    required("created_at", Double),
+    Column("task", Document(Task)),
+    required("metered", Boolean, default=False),
+    Column("avoid_runner", Text),
+    Column("fingerprint", Text, index=True),
+    required("dismissed", Boolean, default=False),
+    Column("runner", Text),
+    required("gpus", Document(list[Gpu]), default=[]),
+    Column("token_hash", Text),
+    Column("lease_until", Double),
+    # True from the claim until the runner confirms its clean-up; till then its GPUs are taken.
+    required("occupying", Boolean, default=False),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    Column("result", Document(Result)),
+    Column("artifact", Document(ArtifactRef)),
+    Column("artifact_expires_at", Double, index=True),
+    UniqueConstraint("run_id", "job", "number"),
+    Index("ix_attempts_phase", "phase", "place"),
+    Index("ix_attempts_occupying", "occupying", "runner"),
+)
+
+image_pins = Table(
+    "image_pins",
+    metadata,
+    Column("run_id", Integer, ForeignKey("runs.id"), primary_key=True),
+    Column("image", Text, primary_key=True),
+    required("digest", Text),
+)
+
+sent_checks = Table(
+    "sent_checks",
+    metadata,
+    repository_id(primary_key=True),
+    Column("sha", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    required("external_id", Text),
+    Column("check_run_id", BigInteger),
+    required("report", Document(CheckReport)),
+    required("confirmed", Boolean),
+    required("sent_at", Double),
+)
+
+sent_comments = Table(
+    "sent_comments",
+    metadata,
+    subject_id(primary_key=True),
+    Column("marker", Text, primary_key=True),
+    Column("comment_id", BigInteger),
+    required("body", Text),
+)
+
+secrets = Table(
+    "secrets",
+    metadata,
+    repository_id(primary_key=True),
+    Column("name", Text, primary_key=True),
+    required("sealed", LargeBinary),
+    required("open_to_forks", Boolean),
+)
+
+caches = Table(
+    "caches",
+    metadata,
+    repository_id(primary_key=True),
+    Column("scope", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    required("blob", Text),
+    required("sha256", Text),
+    required("size", BigInteger),
+    required("used_at", Double),
+)

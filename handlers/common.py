@@ -1,0 +1,65 @@
+"""What the handlers share."""
+
+import json
+from typing import TypeVar
+
+from aiohttp import web
+from pydantic import BaseModel, ValidationError
+
+from bot.engine.parts import Parts
+from bot.model import Phase
+from bot.store.leases import Leased
+
+M = TypeVar("M", bound=BaseModel)
+
+PARTS = web.AppKey("parts", Parts)
+
+
+def problem(kind: type[web.HTTPError], message: str) -> web.HTTPError:
+    return kind(text=json.dumps({"error": message}), content_type="application/json")
+
+
+def too_large(limit: int) -> web.HTTPError:
+    text = json.dumps({"error": f"the body may have at most {limit:,} bytes"})
+    return web.HTTPRequestEntityTooLarge(limit, limit, text=text, content_type="application/json")
+
+
+def answer(message: BaseModel) -> web.Response:
+    return web.json_response(text=message.model_dump_json())
+
+
+def parsed(kind: type[M], body: bytes) -> M:
+    try:
+        return kind.model_validate_json(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the body"
+        raise problem(web.HTTPBadRequest, f"{where}: {first['msg']}") from error
+
+
+async def body_of(request: web.Request, limit: int) -> bytes:
+    if (request.content_length or 0) > limit:
+        raise too_large(limit)
+    body = await request.read()
+    if len(body) > limit:
+        raise too_large(limit)
+    return body
+
+
+def bearer(request: web.Request) -> str:
+    return request.headers.get("Authorization", "").removeprefix("Bearer ")
+
+
+async def leased_attempt(request: web.Request, *, running: bool = True) -> Leased:
+    """The attempt in the path, for the runner that holds its token."""
+    async with request.app[PARTS].store.transaction() as tx:
+        attempt = await tx.leases.holder(request.match_info["attempt"], bearer(request))
+    if attempt is None:
+        raise problem(web.HTTPUnauthorized, "this token is not that attempt's")
+    if running and attempt.phase is not Phase.RUNNING:
+        raise over()
+    return attempt
+
+
+def over() -> web.HTTPError:
+    return problem(web.HTTPConflict, "the attempt was cancelled, or its lease ran out")

@@ -1,0 +1,20 @@
+"""The webhook events that Flopgate listens to. An event is only a hint; acts alone are kept."""
+
+from handlers.events.base import Payload
+from handlers.events.checks import CheckRunEvent, CheckSuiteEvent, StatusEvent
+from handlers.events.comments import IssueCommentEvent
+from handlers.events.installations import InstallationEvent
+from handlers.events.pull_requests import PullRequestEvent
+from handlers.events.pushes import MergeGroupEvent, PushEvent
+
+EVENTS: dict[str, type[Payload]] = {
+    "check_run": CheckRunEvent,
+    "check_suite": CheckSuiteEvent,
+    "installation": InstallationEvent,
+    "installation_repositories": InstallationEvent,
+    "issue_comment": IssueCommentEvent,
+    "merge_group": MergeGroupEvent,
+    "pull_request": PullRequestEvent,
+    "push": PushEvent,
+    "status": StatusEvent,
+}

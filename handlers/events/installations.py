@@ -1,0 +1,16 @@
+"""The App was installed or removed somewhere. The sweep finds out where."""
+
+from bot.engine.sweep import TIMER
+from bot.github import shapes
+from bot.store.database import Transaction
+from handlers.events.base import Delivery, Payload
+
+
+class InstallationEvent(Payload):
+    installation: shapes.Identified
+
+    def ignored_because(self, delivery: Delivery) -> str | None:
+        return None
+
+    async def record(self, tx: Transaction, delivery: Delivery) -> None:
+        await tx.repositories.hurry(TIMER)

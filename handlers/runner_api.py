@@ -1,0 +1,128 @@
+"""The routes by which runners take work and report on it."""
+
+import time
+
+from aiohttp import web
+
+from bot.fleet.bell import wait_for
+from bot.github.wire import GitHubError
+from bot.model import Runner
+from bot.protocol import (
+    MAX_LOG_BYTES,
+    MAX_LOG_CHUNK_BYTES,
+    MAX_RESULT_BYTES,
+    PREFIX,
+    GitToken,
+    ImagePin,
+    LogOffset,
+    Offer,
+    Result,
+)
+from handlers.common import (
+    PARTS,
+    answer,
+    bearer,
+    body_of,
+    leased_attempt,
+    over,
+    parsed,
+    problem,
+    too_large,
+)
+
+ATTEMPT = f"{PREFIX}/attempts/{{attempt}}"
+CLAIM_SECONDS = 25
+RENEW_SECONDS = 15
+# Another process may have queued or cancelled something, and its bell is not heard here.
+POLL_SECONDS = 1
+MAX_MESSAGE_BYTES = 2**18
+
+routes = web.RouteTableDef()
+
+
+@routes.post(f"{PREFIX}/claim")
+async def claim(request: web.Request) -> web.Response:
+    fleet, runner = request.app[PARTS].fleet, await _runner(request)
+    await fleet.check_in(runner, parsed(Offer, await body_of(request, MAX_MESSAGE_BYTES)))
+    deadline = time.monotonic() + CLAIM_SECONDS
+    while time.monotonic() < deadline and _can_wait(request):
+        news = fleet.news.next_ring()
+        if assignment := await fleet.claim(await _runner(request)):
+            return answer(assignment)
+        await wait_for(news, POLL_SECONDS)
+    return web.Response(status=204)
+
+
+@routes.post(f"{ATTEMPT}/renew")
+async def renew(request: web.Request) -> web.Response:
+    """Answers late, so that a cancellation reaches the runner at once."""
+    parts, attempt = request.app[PARTS], await leased_attempt(request)
+    deadline = time.monotonic() + min(RENEW_SECONDS, parts.settings.lease_seconds / 6)
+    news = parts.fleet.news.next_ring()
+    running = await parts.fleet.renew(attempt.id)
+    while running and _can_wait(request) and (left := deadline - time.monotonic()) > 0:
+        await wait_for(news, min(left, POLL_SECONDS))
+        news = parts.fleet.news.next_ring()
+        async with parts.store.transaction() as tx:
+            running = await tx.leases.is_running(attempt.id)
+    if not running:
+        raise over()
+    return web.Response(status=204)
+
+
+@routes.put(f"{ATTEMPT}/log")
+async def append_log(request: web.Request) -> web.Response:
+    attempt = await leased_attempt(request, running=False)
+    if not attempt.occupying:  # A cancelled job still gets to say how it stopped.
+        raise over()
+    offset = request.query.get("offset", "")
+    if not (offset.isdecimal() and len(offset) < 20):
+        raise problem(web.HTTPBadRequest, "offset must be a whole number")
+    chunk = await body_of(request, MAX_LOG_CHUNK_BYTES)
+    if int(offset) + len(chunk) > MAX_LOG_BYTES:
+        raise too_large(MAX_LOG_BYTES)
+    size = request.app[PARTS].store.blobs.append_log(attempt.id, int(offset), chunk)
+    return answer(LogOffset(size=size))
+
+
+@routes.post(f"{ATTEMPT}/git-token")
+async def git_token(request: web.Request) -> web.Response:
+    parts, attempt = request.app[PARTS], await leased_attempt(request)
+    assert attempt.task
+    async with parts.store.transaction() as tx:
+        repository = await tx.repositories.get(attempt.task.repository_id)
+    try:
+        return answer(GitToken(token=await parts.github.clone_token(repository)))
+    except GitHubError as error:
+        raise problem(web.HTTPBadGateway, f"GitHub gave no token: {error}") from error
+
+
+@routes.post(f"{ATTEMPT}/image")
+async def pin_image(request: web.Request) -> web.Response:
+    attempt = await leased_attempt(request)
+    pin = parsed(ImagePin, await body_of(request, MAX_MESSAGE_BYTES))
+    async with request.app[PARTS].store.transaction() as tx:
+        digest = await tx.runs.pin_image(attempt.run_id, pin.image, pin.digest)
+    return answer(ImagePin(image=pin.image, digest=digest))
+
+
+@routes.post(f"{ATTEMPT}/result")
+async def finish(request: web.Request) -> web.Response:
+    attempt = await leased_attempt(request, running=False)
+    result = parsed(Result, await body_of(request, MAX_RESULT_BYTES))
+    if not await request.app[PARTS].fleet.finish(attempt, result):
+        raise over()
+    return web.Response(status=204)
+
+
+async def _runner(request: web.Request) -> Runner:
+    async with request.app[PARTS].store.transaction() as tx:
+        runner = await tx.runners.with_token(bearer(request))
+    if runner is None:
+        raise problem(web.HTTPUnauthorized, "the runner's token is wrong, or was revoked")
+    return runner
+
+
+def _can_wait(request: web.Request) -> bool:
+    connected = request.transport is not None and not request.transport.is_closing()
+    return connected and not request.app[PARTS].fleet.closed

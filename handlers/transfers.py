@@ -1,0 +1,105 @@
+"""The routes by which runners store and fetch artifacts and caches."""
+
+from uuid import uuid4
+
+from aiohttp import web
+
+from bot.model import Attempt
+from bot.protocol import CHECKSUM_HEADER, MAX_ARCHIVE_BYTES, ArtifactRef
+from bot.store.blobs import ChecksumError, TooLargeError
+from bot.store.caches import CacheEntry
+from bot.store.database import Transaction
+from handlers.common import PARTS, leased_attempt, problem, too_large
+from handlers.runner_api import ATTEMPT
+
+DAY_SECONDS = 86_400
+
+routes = web.RouteTableDef()
+
+
+@routes.put(f"{ATTEMPT}/artifacts")
+async def store_artifacts(request: web.Request) -> web.Response:
+    parts, attempt = request.app[PARTS], await leased_attempt(request)
+    assert attempt.task
+    if (declared := attempt.task.job.artifacts) is None:
+        raise problem(web.HTTPForbidden, "this job declares no artifacts")
+    checksum, _ = await _receive(request, attempt.id, MAX_ARCHIVE_BYTES)
+    artifact = ArtifactRef(attempt_id=attempt.id, job=attempt.job, sha256=checksum)
+    expires_at = parts.clock() + declared.retention_days * DAY_SECONDS
+    async with parts.store.transaction() as tx:
+        await tx.attempts.keep_artifact(artifact, expires_at)
+    return web.Response(status=204)
+
+
+@routes.get(f"{ATTEMPT}/artifacts/{{source}}")
+async def fetch_artifacts(request: web.Request) -> web.StreamResponse:
+    task, source = (await leased_attempt(request)).task, request.match_info["source"]
+    assert task
+    needed = {
+        ref.attempt_id: ref for side in (task.side, *task.baselines) for ref in side.artifacts
+    }
+    if source not in needed:
+        raise problem(web.HTTPForbidden, "this job does not need those artifacts")
+    archive = request.app[PARTS].store.blobs.archive(source)
+    if not archive.exists():
+        raise problem(web.HTTPGone, f"the artifacts of {needed[source].job} have expired")
+    return web.FileResponse(archive, headers={CHECKSUM_HEADER: needed[source].sha256})
+
+
+@routes.get(f"{ATTEMPT}/cache")
+async def fetch_cache(request: web.Request) -> web.StreamResponse:
+    parts, attempt = request.app[PARTS], await leased_attempt(request)
+    assert attempt.task
+    async with parts.store.transaction() as tx:
+        scopes = await _scopes(tx, attempt)
+        entry = await tx.caches.use(
+            attempt.task.repository_id, scopes, _key(request), parts.clock()
+        )
+    if entry is None:
+        raise problem(web.HTTPNotFound, "no cache has this key")
+    archive = parts.store.blobs.archive(entry.blob)
+    return web.FileResponse(archive, headers={CHECKSUM_HEADER: entry.sha256})
+
+
+@routes.put(f"{ATTEMPT}/cache")
+async def store_cache(request: web.Request) -> web.Response:
+    parts, attempt, key = request.app[PARTS], await leased_attempt(request), _key(request)
+    assert attempt.task
+    if attempt.task.fork:
+        raise problem(web.HTTPForbidden, "caches are read-only for forks")
+    budget, blob = int(parts.settings.cache_gigabytes * 1e9), uuid4().hex
+    checksum, size = await _receive(request, blob, min(budget, MAX_ARCHIVE_BYTES))
+    async with parts.store.transaction() as tx:
+        own_scope, *_ = await _scopes(tx, attempt)
+        entry = CacheEntry(scope=own_scope, key=key, blob=blob, sha256=checksum, size=size)
+        added = await tx.caches.add(attempt.task.repository_id, entry, parts.clock())
+        unwanted = await tx.caches.evict(attempt.task.repository_id, budget) if added else [blob]
+    parts.store.blobs.discard(unwanted)
+    return web.Response(status=204)
+
+
+async def _scopes(tx: Transaction, attempt: Attempt) -> list[str]:
+    """A job writes to the first, and also reads its base branch's and the default branch's."""
+    run = await tx.runs.get(attempt.run_id)
+    subject = await tx.subjects.get(run.subject_id)
+    own = f"branch:{subject.origin.branch}" if subject.origin else f"pull:{subject.key}"
+    return [own, f"branch:{run.pins.base_branch}", f"branch:{subject.repository.default_branch}"]
+
+
+def _key(request: web.Request) -> str:
+    key = request.query.get("key", "")
+    if not 0 < len(key) <= 1024:
+        raise problem(web.HTTPBadRequest, "a cache key has 1 to 1,024 characters")
+    return key
+
+
+async def _receive(request: web.Request, name: str, limit: int) -> tuple[str, int]:
+    if (request.content_length or 0) > limit:
+        raise too_large(limit)
+    checksum, chunks = request.headers.get(CHECKSUM_HEADER, ""), request.content.iter_chunked(2**20)
+    try:
+        return checksum, await request.app[PARTS].store.blobs.receive(name, chunks, checksum, limit)
+    except TooLargeError as error:
+        raise too_large(limit) from error
+    except ChecksumError as error:
+        raise problem(web.HTTPBadRequest, str(error)) from error

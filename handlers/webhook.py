@@ -1,0 +1,43 @@
+"""POST /webhook: verify, record, answer. The work is left to the engine."""
+
+import hmac
+from urllib.parse import parse_qs
+
+from aiohttp import web
+
+from handlers.common import PARTS, body_of, parsed, problem
+from handlers.events import EVENTS
+from handlers.events.base import Delivery, Payload
+
+MAX_BODY_BYTES = 25 * 2**20
+
+routes = web.RouteTableDef()
+
+
+@routes.post("/webhook")
+async def receive(request: web.Request) -> web.Response:
+    parts = request.app[PARTS]
+    body = await body_of(request, MAX_BODY_BYTES)
+    _verify(request, body, parts.settings.webhook_secret.get_secret_value())
+    name = request.headers.get("X-GitHub-Event")
+    if name is None:
+        raise problem(web.HTTPBadRequest, "the header X-GitHub-Event is missing")
+    if request.content_type == "application/x-www-form-urlencoded" and body.startswith(b"payload="):
+        body = parse_qs(body.decode(errors="replace")).get("payload", [""])[0].encode()
+
+    payload = parsed(EVENTS.get(name, Payload), body)
+    guid = request.headers.get("X-GitHub-Delivery", "")
+    delivery = Delivery(guid, parts.clock(), parts.settings.app_id)
+    if reason := payload.ignored_because(delivery):
+        return web.Response(status=202, text=f"ignored: {reason}")
+    async with parts.store.transaction() as tx:
+        await payload.record(tx, delivery)
+    parts.doorbell.ring()
+    return web.Response(status=202, text="recorded")
+
+
+def _verify(request: web.Request, body: bytes, secret: str) -> None:
+    expected = f"sha256={hmac.digest(secret.encode(), body, 'sha256').hex()}"
+    given = request.headers.get("X-Hub-Signature-256", "")
+    if not (given.isascii() and hmac.compare_digest(given, expected)):
+        raise problem(web.HTTPUnauthorized, "the signature does not match FLOPGATE_WEBHOOK_SECRET")

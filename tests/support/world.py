@@ -1,0 +1,188 @@
+"""A whole Flopgate for one test: the stand-in GitHub, the real server, and real runners."""
+
+import asyncio
+import socket
+import time
+from collections import Counter
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from textwrap import dedent
+from uuid import uuid4
+
+from sqlalchemy import exists, select
+
+from bot.engine.parts import Parts, assemble
+from bot.engine.sweep import sweep
+from bot.fake_github import FakeGitHub
+from bot.pipeline.schema import PIPELINE_PATH
+from bot.runner import agent
+from bot.runner.config import RunnerConfig
+from bot.runner.gpus import discover
+from bot.sandbox.actors import Project, open_project
+from bot.sandbox.stage import stand_in
+from bot.service import in_background, serving
+from bot.settings import Settings
+from bot.store.secrets import Sealed, seal
+from bot.store.tables import subjects
+from tests.support.openapi import violations
+
+QUICK = {
+    "settle_seconds": "0.5",
+    "progress_seconds": "0.05",
+    "tick_seconds": "0.05",
+    "sweep_seconds": "86400",
+}
+
+# Shell helpers for jobs. `note` records that a job ran; `hold` waits until the test releases it.
+NOTE = """#!/bin/sh
+echo "${1:-$FLOPGATE_JOB}" >> "$(dirname "$0")/../notes"
+"""
+HOLD = """#!/bin/sh
+note "$@"
+until [ -e "$(dirname "$0")/../released" ]; do sleep 0.02; done
+"""
+
+
+@dataclass
+class World:
+    folder: Path
+    github: FakeGitHub
+    project: Project
+    values: dict[str, str]
+    """The server's settings."""
+    listener: socket.socket
+    parts: Parts = None
+    clock_offset: float = 0
+    _server: AsyncExitStack = field(default_factory=AsyncExitStack)
+    _runners: dict[str, AsyncExitStack] = field(default_factory=dict)
+
+    def __getattr__(self, name):
+        return getattr(self.project, name)
+
+    @property
+    def environment(self):
+        return {f"FLOPGATE_{name.upper()}": value for name, value in self.values.items()}
+
+    async def start_server(self, **settings):
+        self.values |= {name: str(value) for name, value in settings.items()}
+        assembled = assemble(Settings.of(self.values), lambda: time.time() + self.clock_offset)
+        self.parts = await self._server.enter_async_context(assembled)
+        if self.listener.fileno() == -1:
+            port = int(self.access.bot_url.rpartition(":")[2])
+            self.listener = socket.create_server(("127.0.0.1", port))
+        await self._server.enter_async_context(serving(self.parts, self.listener))
+
+    async def stop_server(self):
+        await self._server.aclose()
+
+    async def restart_server(self, **settings):
+        await self.stop_server()
+        await self.start_server(**settings)
+
+    async def runner_token(self, name, repositories=("*",)):
+        async with self.parts.store.transaction() as tx:
+            return await tx.runners.register(name, list(repositories))
+
+    async def start_runner(self, name="box", *, labels=("box",), gpus=0, **options):
+        config = RunnerConfig(
+            name=f"{name}-{uuid4().hex[:8]}",
+            work_dir=self.folder / name,
+            labels=labels,
+            **{"slots": 4, "host_jobs": True, "fork_host_jobs": True, "grace_seconds": 2} | options,
+        )
+        token = await self.runner_token(name)
+        self._runners[name] = AsyncExitStack()
+        work = agent.serve(config, self.access.bot_url, token, discover(gpus))
+        await self._runners[name].enter_async_context(in_background(work))
+
+    async def stop_runner(self, name="box"):
+        await self._runners.pop(name).aclose()
+
+    async def configure(self, pipeline, files=None):
+        """Puts the pipeline file on main."""
+        return await self.push({PIPELINE_PATH: dedent(pipeline), **(files or {})})
+
+    async def set_secret(self, name, value, *, forks=False):
+        sealed = seal(value, self.parts.settings.secret_key)
+        async with self.parts.store.transaction() as tx:
+            repository = await tx.repositories.named(self.access.repo)
+            await tx.secrets.put(
+                repository.id, Sealed(name=name, sealed=sealed, open_to_forks=forks)
+            )
+
+    async def sweep(self):
+        await sweep(self.parts)
+
+    async def settled(self):
+        """Waits until every webhook has arrived and the server has nothing left to do."""
+
+        async def busy():
+            await self.github.webhooks.settled()
+            due_soon = exists().where(subjects.c.due_at < self.parts.clock() + 3)
+            async with self.parts.store.engine.begin() as connection:
+                return await connection.scalar(select(due_soon))
+
+        await self.until(busy, lambda is_busy: not is_busy)
+
+    def notes(self):
+        """How often each job has run."""
+        file = self.folder / "notes"
+        return Counter(file.read_text().splitlines() if file.exists() else [])
+
+    async def noted(self, *names, times=1):
+        async def look():
+            return self.notes()
+
+        await self.until(look, lambda notes: all(notes[name] >= times for name in names))
+
+    def release(self):
+        (self.folder / "released").touch()
+
+    async def click(self, check, identifier, *, by="writer"):
+        url = f"/_sandbox/check-runs/{check.id}/click"
+        await self.api("POST", url, {"identifier": identifier}, by=by)
+
+    async def page(self, url):
+        async with self.session.get(url) as response:
+            assert response.status == 200
+            return await response.text()
+
+    async def close(self):
+        await asyncio.gather(*(self.stop_runner(name) for name in list(self._runners)))
+        await self.stop_server()
+
+
+def install_helpers(folder):
+    """Returns the folder to put on the PATH."""
+    helpers = folder / "bin"
+    helpers.mkdir()
+    for name, script in {"note": NOTE, "hold": HOLD}.items():
+        (helpers / name).write_text(script)
+        (helpers / name).chmod(0o755)
+    return helpers
+
+
+@asynccontextmanager
+async def open_world(folder, **github_options):
+    """Fails the test if any request or answer strays from GitHub's OpenAPI description."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        bot_url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        async with (
+            stand_in(folder, bot_url, **github_options) as (github, access, values),
+            open_project(access, folder / "clone", patience=40) as project,
+        ):
+            world = World(folder, github, project, values | QUICK, listener)
+            try:
+                await world.start_server()
+                await world.until(lambda: _is_swept(world))
+                yield world
+            finally:
+                await world.close()
+    assert violations([exchange for exchange in github.exchanges if exchange.by_app]) == []
+
+
+async def _is_swept(world):
+    async with world.parts.store.transaction() as tx:
+        repository = await tx.repositories.named(world.access.repo)
+        return repository and (await tx.repositories.marks(repository.id)).tips
