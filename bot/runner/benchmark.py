@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from bot.pipeline.job import Benchmark, Step
-from bot.protocol import BaselineReport, Side
+from bot.protocol import BaselineReport
 from bot.results import (
     MAX_RESULTS_BYTES,
     Comparison,
@@ -121,6 +121,8 @@ class Contest:
         assert place.steps
         benchmark = self._benchmark
         patterns = place.variables.patterns(benchmark.results)
+        if self.head_rounds and {each.case for each in self.head_rounds[0]} <= {*cases}:
+            cases = []  # No list means all of them.
         await place.steps.executor.share_files()
         await in_thread(_delete_results, place, patterns)
         step = Step(run=benchmark.run, shell=benchmark.shell).model_copy(
@@ -177,7 +179,7 @@ class Contest:
             await place.stop()
 
     async def _report(self, baseline: _Baseline) -> BaselineReport:
-        side: Side = baseline.place.side
+        side = baseline.place.side
         if baseline.comparison and not baseline.unavailable:
             return BaselineReport(side=side, comparison=baseline.comparison)
         alone = [Round(base=[], head=head) for head in self.head_rounds]

@@ -13,7 +13,7 @@ from docker.errors import DockerException
 from docker.types import Ulimit
 from docker.utils import parse_bytes
 
-from bot.runner import files
+from bot.runner import containers, files
 from bot.runner.config import RunnerConfig
 from bot.runner.errors import JobError
 
@@ -92,13 +92,13 @@ class ContainerOptions:
         if not match:
             raise ValueError(value)
         source, target, mode = match.groups(default="rw")
+        if Path(os.path.normpath(target)).is_relative_to(containers.HOME):
+            raise JobError(f"The volume {value} cannot be mounted under {containers.HOME}.")
         if own := self._own_folder(Path(source)):
             return f"{own}:{target}:{mode}"
         source = _real(source)
-        for allowance in self.config.allowed_mounts:
-            allowed, _, limit = allowance.partition(":")
-            if Path(source).is_relative_to(_real(allowed)) and (mode == "ro" or limit != "ro"):
-                return f"{source}:{target}:{mode}"
+        if any(_permits(allowance, source, mode) for allowance in self.config.allowed_mounts):
+            return f"{source}:{target}:{mode}"
         wanted = f"{source}:ro" if mode == "ro" else source
         raise self._refusal(f"--volume {value}", f"--allow-mount {wanted}")
 
@@ -121,6 +121,14 @@ class ContainerOptions:
             f"The container option `{option}` needs the runner {self.config.name} "
             f"to be started with `{runner_flag}`."
         )
+
+
+def _permits(allowance: str, source: str, mode: str) -> bool:
+    allowed, _, limit = allowance.partition(":")
+    if limit == "ro":
+        return mode == "ro" and Path(source).is_relative_to(_real(allowed))
+    # No subfolders where jobs can write: one job could swap it for a link as another mounts it.
+    return source == _real(allowed)
 
 
 def _real(source: str) -> str:

@@ -2,25 +2,27 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import sys
 import threading
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import docker
 from docker.errors import APIError, DockerException
+from docker.types import CancellableStream
 from urllib3.exceptions import HTTPError
 
 from bot.runner.errors import MachineError
 
 T = TypeVar("T")
+Event = dict[str, Any]
 
 CALL_SECONDS = 300
 
 
 class EngineError(MachineError):
     def __init__(self, cause: Exception) -> None:
-        self.cause = cause
         self.status = cause.status_code if isinstance(cause, APIError) else None
         self.message = str(getattr(cause, "explanation", None) or cause).strip().rstrip(".")
         super().__init__(f"Docker failed: {self.message}.")
@@ -44,6 +46,25 @@ class Engine:
 
     async def call(self, request: Callable[[docker.APIClient], T]) -> T:
         return await _in_own_thread(lambda: request(self._api))
+
+    async def follow(
+        self,
+        request: Callable[[docker.APIClient], Iterator[Event]],
+        on_event: Callable[[Event], None],
+    ) -> None:
+        """For a pull or a build. Cancelling hangs up, which is what makes Docker abandon it."""
+        api = docker.from_env(version=self._api.api_version, timeout=CALL_SECONDS).api
+        responses = []
+        api.hooks["response"].append(lambda response, **_: responses.append(response))
+        try:
+            events = await _in_own_thread(lambda: request(api))
+            while (event := await _in_own_thread(lambda: next(events, None))) is not None:
+                on_event(event)
+        finally:
+            for response in responses:
+                with contextlib.suppress(DockerException, OSError, AttributeError):
+                    CancellableStream(iter(()), response).close()
+            api.close()
 
     def close(self) -> None:
         self._api.close()

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from io import BufferedReader
 from pathlib import Path, PurePosixPath
 
-from bot.pipeline.globs import matches
+from bot.pipeline.globs import GlobError, matches
 from bot.runner.errors import JobError
 
 
@@ -87,21 +87,29 @@ def _open_without_links(root: Path, relative: Path) -> int:
     return descriptor
 
 
-def with_contents(patterns: list[str]) -> list[str]:
-    """Makes a pattern that matches a folder match all that is in it."""
-    return [form for pattern in patterns for form in (pattern, f"{pattern}/**")]
+def is_named(patterns: list[str], name: str) -> bool:
+    """A pattern that names a folder names all that is in it."""
+    # In a path filter `+` and `?` repeat a character. For files they mean what they do in a shell.
+    globs = [re.sub(r"\\.|\[[^\]]*\]|[+?]", _as_filter, pattern) for pattern in patterns]
+    try:
+        return matches([form for glob in globs for form in (glob, f"{glob}/**")], name)
+    except GlobError as error:
+        raise JobError(str(error)) from error
+
+
+def _as_filter(token: re.Match[str]) -> str:
+    return {"+": r"\+", "?": "[a-zA-Z0-9._ +-]"}.get(token[0], token[0])
 
 
 def select(root: Path, patterns: list[str]) -> list[str]:
     """The files and links under `root` that the patterns name. No linked folder is entered."""
     starts = {_literal_start(pattern) for pattern in patterns if not pattern.startswith("!")}
     names = {name for start in starts for name in _walk(root, start)}
-    globs = with_contents(patterns)
-    return sorted(name for name in names if matches(globs, name))
+    return sorted(name for name in names if is_named(patterns, name))
 
 
 def _literal_start(pattern: str) -> str:
-    literal, *wild = re.split(r"[*?+\[\\]", pattern, maxsplit=1)
+    literal, *wild = re.split(r"[*?\[\\]", pattern, maxsplit=1)
     return literal.rpartition("/")[0] if wild else literal
 
 
@@ -109,12 +117,16 @@ def _walk(root: Path, start: str) -> Iterator[str]:
     pending = [root / start] if not start or is_inside(root, (root / start).parent) else []
     while pending:
         path = pending.pop()
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        try:
             mode = path.lstat().st_mode
             if stat.S_ISDIR(mode):
                 pending += [child for child in path.iterdir() if child != root / ".git"]
-            elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-                yield str(path.relative_to(root))
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            raise JobError(f"{path.relative_to(root)} cannot be read: {error.strerror}.") from error
+        if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+            yield str(path.relative_to(root))
 
 
 def hash_files(root: Path, patterns: list[str]) -> str:

@@ -14,7 +14,7 @@ import psutil
 from bot.protocol import Gpu
 from bot.runner.executor import Launch, OutputPipe, Sink, stop_gently
 
-TAG_VARIABLE = "FLOPGATE_PROCESS_TAG"
+TAG_VARIABLE = "RUNNER_TRACKING_ID"
 _KEEPER = Path(__file__).with_name("keeper.py")
 
 
@@ -88,10 +88,7 @@ async def stop_tagged(prefix: str, grace_seconds: float) -> None:
 
 def _signal_tagged(prefix: str, known: set[psutil.Process], number: int) -> bool:
     # Remembered between calls: an untagged child cannot be traced once its keeper is killed.
-    for process in map(_process, psutil.pids()):
-        with contextlib.suppress(psutil.Error, OSError):
-            if process and process.environ().get(TAG_VARIABLE, "").startswith(prefix):
-                known.update([process, *process.children(recursive=True)])
+    known |= _find_tagged(prefix)
     alive = [process for process in known if _is_alive(process)]
     # Keepers go last, so that they adopt whatever was forked since this look.
     others = [process for process in alive if not _is_keeper(process)]
@@ -101,11 +98,14 @@ def _signal_tagged(prefix: str, known: set[psutil.Process], number: int) -> bool
     return bool(alive)
 
 
-def _process(pid: int) -> psutil.Process | None:
-    try:
-        return psutil.Process(pid)
-    except psutil.Error:
-        return None
+def _find_tagged(prefix: str) -> set[psutil.Process]:
+    found: set[psutil.Process] = set()
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            if process not in found and process.environ().get(TAG_VARIABLE, "").startswith(prefix):
+                found.update([process, *process.children(recursive=True)])
+    return found
 
 
 def _is_alive(process: psutil.Process) -> bool:

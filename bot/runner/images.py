@@ -1,24 +1,29 @@
 """Finds a job's image: pulled, else already on the machine, else built."""
 
-import asyncio
 import os
-import threading
-from collections.abc import Callable
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import docker
-from docker.errors import InvalidRepository
 from docker.utils import parse_repository_tag
 
 from bot.pipeline.job import Container
 from bot.runner import files
 from bot.runner.backend import Backend
 from bot.runner.console import Console, StepOutput
-from bot.runner.engine import Engine, EngineError
+from bot.runner.engine import Engine, EngineError, Event
 from bot.runner.errors import JobError, MachineError
 
 _MAX_BUILD_FILE_BYTES = 2**20
+_IMAGE_NAME = re.compile(
+    r"[A-Za-z0-9][\w.:-]*(/[a-z0-9][\w.:-]*)*(@sha256:[0-9a-f]{64})?", re.ASCII
+)
+
+
+@dataclass(frozen=True)
+class _Image:
+    id: str
+    digests: list[str]
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,8 @@ class ImageFinder:
     async def find(self, workspace: Path) -> str:
         """Returns the image's id, which unlike a tag cannot change under the job."""
         name = self.container.image
+        if not _IMAGE_NAME.fullmatch(name):
+            raise JobError(f"{name!r} is not the name of an image.")
         if pinned := await self.backend.pin_image(name, None):
             return await self._pinned(pinned)
         problem = await self._pull(name)
@@ -46,7 +53,7 @@ class ImageFinder:
             return await self._build(workspace, self.container.dockerfile)
         raise JobError(f"The image {name} is not on this runner and cannot be pulled: {problem}.")
 
-    async def _pin(self, pulled: "_Image") -> str:
+    async def _pin(self, pulled: _Image) -> str:
         repository, _ = parse_repository_tag(self.container.image)
         # Docker lists its default registry's images without that registry's name.
         own = [each for each in pulled.digests if repository.endswith(each.partition("@")[0])]
@@ -64,7 +71,7 @@ class ImageFinder:
         self.console.say(f"Using {digest}, as the rest of this run does.")
         return image.id
 
-    async def _inspect(self, name: str) -> "_Image | None":
+    async def _inspect(self, name: str) -> _Image | None:
         try:
             details = await self.engine.call(
                 lambda api: api.inspect_image(name)  # type: ignore[no-untyped-call]
@@ -79,75 +86,72 @@ class ImageFinder:
         """Returns what went wrong, if anything did."""
         given = self.container.credentials
         login = given.model_dump() if given and given.username and given.password else None
+        problem = None
 
-        def pull(api: docker.APIClient) -> str | None:
-            events = api.pull(name, stream=True, decode=True, auth_config=login)
-            return next((str(event["error"]) for event in events if "error" in event), None)
+        def take(event: Event) -> None:
+            nonlocal problem
+            problem = event.get("error", problem)
 
         try:
-            problem = await self.engine.call(pull)
+            await self.engine.follow(
+                lambda api: api.pull(name, stream=True, decode=True, auth_config=login), take
+            )
         except EngineError as error:
-            if error.status is None and not isinstance(error.cause, InvalidRepository):
+            if error.status is None:
                 raise
             problem = error.message
         _blame_a_full_disk(problem or "")
         return problem
 
     async def _build(self, workspace: Path, dockerfile: str) -> str:
+        """It gets no tag, so no job can take it for its own. Docker's layers make repeats quick."""
         self.console.heading(f"Build the image from {dockerfile}")
+        # Docker's client reads these two on the host, and would follow a link anywhere.
         files.read_inside(workspace, ".dockerignore", _MAX_BUILD_FILE_BYTES)
         if not files.read_inside(workspace, dockerfile, _MAX_BUILD_FILE_BYTES):
             raise JobError(f"The Dockerfile {dockerfile} is missing or empty.")
-        dockerfile = os.path.relpath((workspace / dockerfile).resolve(), workspace)
-        output, loop = StepOutput(self.console), asyncio.get_running_loop()
-        abandoned = threading.Event()
-
-        def show(text: str) -> None:
-            if abandoned.is_set():
-                raise JobError("The build was abandoned.")  # Docker stops when we hang up.
-            loop.call_soon_threadsafe(output.feed, text.encode(errors="replace"))
-
+        build = _Build(StepOutput(self.console))
         try:
-            return await self.engine.call(
-                lambda api: self._follow(api, workspace, dockerfile, show)
+            await self.engine.follow(
+                lambda api: api.build(
+                    path=str(workspace),
+                    dockerfile=os.path.relpath((workspace / dockerfile).resolve(), workspace),
+                    buildargs=dict(self.container.build_args),
+                    rm=True,
+                    forcerm=True,
+                    decode=True,
+                    use_config_proxy=False,
+                ),
+                build.take,
             )
-        except JobError as error:
-            if isinstance(error, EngineError) and error.status != 400:
+        except EngineError as error:
+            if error.status != 400:
                 raise
-            _blame_a_full_disk(error.reason)
-            cause = error.message if isinstance(error, EngineError) else error.reason.rstrip(".")
-            raise JobError(f"{dockerfile} does not build: {cause}.", output.tail()) from error
+            build.problem = error.message
         finally:
-            abandoned.set()
-            output.feed(b"", final=True)
-
-    def _follow(
-        self, api: docker.APIClient, workspace: Path, dockerfile: str, show: Callable[[str], None]
-    ) -> str:
-        # No tag, so no other job can take it for its own. Docker's layer cache makes repeats quick.
-        image = None
-        for event in api.build(
-            path=str(workspace),
-            dockerfile=dockerfile,
-            buildargs=dict(self.container.build_args),
-            forcerm=True,
-            rm=True,
-            decode=True,
-            use_config_proxy=False,
-        ):
-            if "error" in event:
-                raise JobError(event["error"].strip())
-            show(event.get("stream", ""))
-            image = event.get("aux", {}).get("ID", image)
-        if image is None:
-            raise EngineError(ConnectionError("the build broke off"))
-        return str(image)
+            build.output.feed(b"", final=True)
+        if build.problem:
+            _blame_a_full_disk(build.problem)
+            raise JobError(f"{dockerfile} does not build: {build.problem}.", build.output.tail())
+        if not build.image:
+            raise MachineError("Docker broke off the image's build.")
+        return build.image
 
 
-@dataclass(frozen=True)
-class _Image:
-    id: str
-    digests: list[str]
+@dataclass
+class _Build:
+    output: StepOutput
+    image: str | None = None
+    problem: str | None = None
+
+    def take(self, event: Event) -> None:
+        text = event.get("stream", "")
+        self.output.feed(text.encode(errors="replace"))
+        if text.startswith("Step "):
+            self.image = None  # That was only an earlier stage's.
+        self.image = event.get("aux", {}).get("ID", self.image)
+        if "error" in event:
+            self.problem = event["error"].strip().rstrip(".")
 
 
 def _blame_a_full_disk(problem: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import structlog
 
-from bot.protocol import Assignment, BaselineReport, Outcome, Result, Side
+from bot.protocol import Assignment, Outcome, Result, Side
 from bot.runner import files, reporting
 from bot.runner.autofix import UnusableChangesError, collect_changes
 from bot.runner.backend import Backend
@@ -141,9 +141,8 @@ class JobRun:
         await head.build()
         reports = await contest.run()
         self._update(baselines=reports, measurements=reporting.medians(contest.head_rounds))
-        if labels := [report.side.label for report in reports if _fails_the_job(report)]:
-            reason = f"Benchmarks regressed against {' and '.join(labels)}."
-            self._update(outcome=Outcome.REGRESSED, reason=reason)
+        if failing := [each.side for each in reports if each.side.fails and each.comparison.failed]:
+            self._update(outcome=Outcome.REGRESSED, reason=_regression(failing))
 
     async def _hand_back(self, head: Workplace) -> None:
         """Outputs and autofix changes count after a failure too."""
@@ -190,8 +189,10 @@ class JobRun:
         self._result = self._result.model_copy(update=fields)
 
 
-def _fails_the_job(report: BaselineReport) -> bool:
-    return report.side.fails and not report.side.unavailable and report.comparison.failed
+def _regression(baselines: list[Side]) -> str:
+    if labels := [side.label for side in baselines if not side.unavailable]:
+        return f"Benchmarks regressed against {' and '.join(labels)}."
+    return "Some of the head's benchmarks are broken."
 
 
 def _as_job_error(error: BaseException) -> JobError:

@@ -65,7 +65,8 @@ class Machine:
         if self.engine:
             for container, work_dir in await containers.of_runner(self.engine, self.config.name):
                 if work_dir == self.folder or not _is_in_use(work_dir):
-                    await containers.remove(self.engine, container, self.config.grace_seconds)
+                    await container.stop(self.config.grace_seconds)
+                    await container.delete()
         for path in [*self.folder.glob("jobs/*"), *self.folder.glob("mirrors/**/*.lock")]:
             try:
                 await in_thread(files.remove, path)

@@ -85,7 +85,7 @@ class Steps:
             return calls
         if not job.rerun_test:
             raise JobError("This job has no `rerun-test`, so it cannot run chosen tests.")
-        last = job.steps[-1] if job.steps else Step(run="")
+        last = job.steps[-1] if job.steps else Step(run=job.rerun_test.run)
         replaced = {"run": job.rerun_test.run, "name": "Chosen tests", "if_": None}
         step = last.model_copy(update={**replaced, "continue_on_error": False})
         return [*calls[:-1], Call(step, arguments=tests)]
@@ -95,6 +95,9 @@ class Steps:
         for call in calls:
             try:
                 await self._run_if_wanted(call)
+            except asyncio.CancelledError:
+                self._record(call.step, "cancelled", "cancelled")
+                raise
             except MachineError:
                 raise
             except JobError as error:

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.pipeline.globs import matches
 from bot.protocol import MAX_ARCHIVE_BYTES, ArtifactRef
 from bot.runner import archives, files
 from bot.runner.console import Console
@@ -44,7 +43,7 @@ class Transfers:
     def is_restored(self, name: str) -> bool:
         """Whether a file belongs to an artifact or a cache, rather than to the commit."""
         return name in self._restored or any(
-            matches(files.with_contents(cache.patterns), name) for cache in self._caches
+            files.is_named(cache.patterns, name) for cache in self._caches
         )
 
     async def restore_artifacts(self, refs: list[ArtifactRef]) -> None:

@@ -2,7 +2,9 @@
 
 from dataclasses import astuple
 from pathlib import Path
+from typing import Any
 
+from bot.pipeline.fields import Section
 from bot.pipeline.job import Container
 from bot.protocol import Side
 from bot.runner import containers
@@ -10,8 +12,9 @@ from bot.runner.checkout import update_submodules
 from bot.runner.console import Console
 from bot.runner.container_options import ContainerOptions
 from bot.runner.context import JobContext
+from bot.runner.docker_executor import DockerExecutor
 from bot.runner.engine import Engine
-from bot.runner.errors import JobError, MachineError
+from bot.runner.errors import MachineError
 from bot.runner.executor import Executor, Folders
 from bot.runner.host import HostExecutor
 from bot.runner.images import ImageFinder
@@ -118,9 +121,7 @@ class Workplace:
         declared = self.context.job.container
         if not declared:
             return None
-        container = Container.model_validate(_rendered(declared.model_dump(), self.variables))
-        if not container.image:
-            raise JobError("The container's image is empty.")
+        container: Container = _rendered(declared, self.variables)
         if container.credentials:
             self.console.masker.add(container.credentials.password)
         return container
@@ -139,9 +140,7 @@ class Workplace:
 
     def _in_docker(self, image: str, container: Container) -> Executor:
         gpus, labels = self.context.assignment.gpus, self.context.machine.container_labels
-        return containers.DockerExecutor(
-            self._engine(), image, self._options(container), gpus, labels
-        )
+        return DockerExecutor(self._engine(), image, self._options(container), gpus, labels)
 
     def _on_host(self) -> Executor:
         machine = self.context.machine
@@ -154,7 +153,9 @@ class Workplace:
         return self.context.machine.engine
 
 
-def _rendered(value: object, variables: Variables) -> object:
+def _rendered(value: Any, variables: Variables) -> Any:
+    if isinstance(value, Section):  # Not validated again: a withheld password is empty.
+        return value.model_copy(update=_rendered(dict(value), variables))
     if isinstance(value, dict):
         return {key: _rendered(item, variables) for key, item in value.items()}
     if isinstance(value, list):

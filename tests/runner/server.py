@@ -5,7 +5,6 @@ import base64
 import contextlib
 import hashlib
 import os
-import uuid
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -143,11 +142,6 @@ class Server(GitHost):
         self._attempts[assignment.attempt_id] = Attempt(assignment)
         self._queue.put_nowait(assignment)
         return self._attempts[assignment.attempt_id]
-
-    def plant_artifacts(self, like, archive):
-        planted = Attempt(like.model_copy(update={"attempt_id": uuid.uuid4().hex}), archive=archive)
-        self._attempts[planted.assignment.attempt_id] = planted
-        return planted.artifacts
 
     @web.middleware
     async def _outage(self, request, handler):

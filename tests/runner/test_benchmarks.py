@@ -130,6 +130,17 @@ async def test_a_head_without_fresh_readable_results_fails(rig, script, reason):
     assert reason in result.reason
 
 
+async def test_a_broken_head_does_not_pass_for_want_of_a_baseline(rig):
+    base = baseline(rig, {}, unavailable="Its build failed.")
+    cases = [{"name": name, "unit": "ms", "value": float(name)} for name in ("1", "nan")]
+    rig.repo.commit({"bench.sh": f"echo '{json.dumps(cases)}' > results.json"})
+
+    result = (await rig.run(job=benchmark(), baselines=[base])).result
+
+    assert result.outcome == "regressed"
+    assert verdicts(result.baselines[0]) == {"1": "new", "nan": "broken"}
+
+
 async def test_a_secret_in_a_cases_name_is_masked(rig):
     base = baseline(rig, {})
 

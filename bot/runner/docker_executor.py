@@ -1,0 +1,141 @@
+"""Runs steps in a Docker container."""
+
+import asyncio
+import os
+import uuid
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.types import DeviceRequest
+
+from bot.protocol import Gpu
+from bot.runner.container_options import ContainerOptions
+from bot.runner.containers import FOLDERS, STAY_ALIVE, DockerContainer
+from bot.runner.engine import Engine, EngineError
+from bot.runner.errors import JobError
+from bot.runner.executor import Launch, OutputPipe, Sink, stop_gently
+from bot.runner.gpus import is_real
+from bot.runner.waiting import cancel, uninterrupted
+
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# The workspace is the runner's user's, whom git in the container does not know.
+_TRUST_WORKSPACE = {
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "safe.directory",
+    "GIT_CONFIG_VALUE_0": "*",
+}
+
+# Output goes through a named pipe: Docker closes an exec's own streams when it ends, which would
+# kill a background process at its next write.
+_RUN_STEP = 'exec >"$1" 2>&1; echo $$ >"$1.pid"; cd "$2" || exit 127; shift 2; exec "$@"'
+_SIGNAL_STEP = 'read -r pid <"$2.pid" && kill "-$1" "-$pid"'
+
+
+class DockerExecutor:
+    def __init__(
+        self,
+        engine: Engine,
+        image: str,
+        options: ContainerOptions,
+        gpus: list[Gpu],
+        labels: dict[str, str],
+    ) -> None:
+        self.search_path = _DEFAULT_PATH
+        self._image = image
+        self._options = options
+        self._gpu_ids = [gpu.id for gpu in gpus if is_real(gpu)]
+        self._labels = labels
+        self._grace_seconds = options.config.grace_seconds
+        self._container = DockerContainer(engine)
+        self._pipes: list[OutputPipe] = []
+
+    async def start(self) -> None:
+        try:
+            await uninterrupted(self._container.engine.call(self._create_and_start))
+        except EngineError as error:
+            if error.status == 400 or "unable to find" in error.message.lower():
+                raise JobError(f"The container cannot start: {error.message}.") from error
+            raise
+        if not await self._has_shell():
+            raise JobError("The container cannot run /bin/sh, which every image needs.")
+        settings = (await self._container.inspect())["Config"]
+        env = dict(entry.partition("=")[::2] for entry in settings["Env"])
+        self.search_path = env.get("PATH", _DEFAULT_PATH)
+        if settings["User"].partition(":")[0] not in ("", "0", "root"):
+            await self._container.share_files()
+
+    async def run(self, launch: Launch, output: Sink) -> int:
+        name = f"output-{uuid.uuid4().hex}"
+        pipe = _named_pipe(self._options.own_folders[FOLDERS.steps] / name, output)
+        self._pipes.append(pipe)
+        inside = str(FOLDERS.steps / name)
+        argv = ["/bin/sh", "-c", _RUN_STEP, "sh", inside, str(launch.cwd), *launch.argv]
+        step = asyncio.create_task(self._container.execute(argv, environment=launch.env))
+        try:
+            code, complaint = await asyncio.shield(step)
+            output(complaint)
+        except asyncio.CancelledError:
+            await stop_gently(partial(self._signal_step, inside, step), self._grace_seconds)
+            raise
+        finally:
+            pipe.end_step()
+            await cancel(step)
+        return code
+
+    async def share_files(self) -> None:
+        if os.geteuid() != 0:
+            await self._container.share_files()
+
+    async def stop(self) -> None:
+        await self._container.stop(self._grace_seconds)
+        for pipe in self._pipes:
+            pipe.close()
+
+    async def destroy(self) -> None:
+        await self._container.delete()
+
+    async def _has_shell(self) -> bool:
+        try:
+            return await self._container.script("true")
+        except EngineError as error:
+            if error.status == 409 or "stopped" in error.message:  # It has exited already.
+                return False
+            raise
+
+    async def _signal_step(self, pipe: str, step: asyncio.Task[Any], number: int) -> bool:
+        reached = await self._container.script(_SIGNAL_STEP, f"{number:d}", pipe)
+        return reached or not step.done()
+
+    def _create_and_start(self, api: docker.APIClient) -> None:
+        settings = dict(self._options.host_config)
+        own = [f"{actual}:{seen}:rw" for seen, actual in self._options.own_folders.items()]
+        settings["binds"] = own + settings.get("binds", [])
+        if self._gpu_ids:
+            settings["device_requests"] = [
+                DeviceRequest(driver="nvidia", device_ids=self._gpu_ids, capabilities=[["gpu"]])
+            ]
+        # CUDA images ask for all GPUs, and get them where NVIDIA's runtime is the default.
+        visible = {"NVIDIA_VISIBLE_DEVICES": ",".join(self._gpu_ids) or "void"}
+        api.create_container(
+            self._image,
+            name=self._container.name,
+            entrypoint=STAY_ALIVE,
+            stdin_open=True,
+            detach=True,
+            user=self._options.user,
+            environment={**_TRUST_WORKSPACE, **self._options.env, **visible},
+            labels=self._labels,
+            host_config=api.create_host_config(init=True, **settings),
+            healthcheck={"test": ["NONE"]},
+            use_config_proxy=False,
+        )
+        api.start(self._container.name)
+
+
+def _named_pipe(path: Path, output: Sink) -> OutputPipe:
+    os.mkfifo(path)
+    reader = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    os.fchmod(reader, 0o666)
+    return OutputPipe(reader, os.open(f"/proc/self/fd/{reader}", os.O_WRONLY), output)

@@ -1,0 +1,103 @@
+import asyncio
+
+from tests.runner.repository import Repository
+from tests.runner.server import GIT_BASIC, GIT_TOKEN, GitHost
+
+
+async def test_a_job_gets_its_exact_commit_though_the_branch_has_moved(rig):
+    rig.repo.commit({"version": "wanted\n"})
+    wanted = rig.head()
+    rig.repo.commit({"version": "newer\n"})
+
+    attempt = await rig.passes("cat version; git log --format=%H; git status --short", side=wanted)
+
+    assert attempt.lines[-3:-1] == ["wanted", wanted.sha]
+
+
+async def test_jobs_share_one_mirror_which_they_cannot_damage(rig):
+    await asyncio.gather(*(rig.passes("git fsck") for _ in range(3)))
+    requests = len(rig.server.authorizations)
+    await rig.passes("find .git/objects -type f -exec sh -c 'chmod +w $0; : > $0' {} ';'")
+    await rig.passes("git fsck; test ! -e .git/objects/info/alternates")
+
+    assert len(rig.server.authorizations) == requests
+
+
+async def test_a_depth_of_zero_brings_all_history_branches_and_tags(rig):
+    rig.repo.git("tag", "v1")
+    rig.repo.commit({})
+
+    attempt = await rig.passes(
+        "git describe --tags --abbrev=0; git rev-list --count origin/main",
+        job={"checkout": {"fetch-depth": 0}},
+    )
+
+    assert attempt.lines[-3:-1] == ["v1", "2"]
+
+
+async def test_a_commit_that_cannot_be_fetched_runs_nothing(rig, monkeypatch):
+    monkeypatch.setattr("bot.runner.waiting.FIRST_PAUSE_SECONDS", 0.001)
+
+    attempt = await rig.run("echo it ran", side=rig.head(sha="1" * 40))
+
+    assert attempt.result.outcome == "machine_fault"
+    assert "it ran" not in attempt.log
+
+
+async def test_the_token_reaches_only_its_own_host_and_never_the_job(rig):
+    private = Repository(rig.server.folder / "private")
+    public = Repository(rig.folder / "elsewhere/public")
+    (rig.folder / "tokens").write_text(f"{GIT_TOKEN}\n{GIT_BASIC}\n")
+    async with GitHost(public.folder.parent, private=False).serving() as elsewhere:
+        private.add_submodule("nested", f"{elsewhere.url}/git/public", public.head)
+        rig.repo.add_submodule("library", "../private", private.head)
+
+        attempt = await rig.passes(
+            "cat library/nested/README.md; env",
+            f"grep -rlF -f {rig.folder}/tokens {rig.config.work_dir} || echo nowhere",
+            job={"checkout": {"submodules": "recursive"}},
+        )
+
+    assert {"Kernels", "nowhere"} <= {*attempt.lines}
+    assert GIT_TOKEN not in attempt.log
+    assert GIT_BASIC not in attempt.log
+    assert {*elsewhere.authorizations} == {None}
+
+
+async def test_a_submodule_cannot_name_a_folder_of_the_runners_machine(rig, monkeypatch):
+    monkeypatch.setattr("bot.runner.checkout.FETCH_RETRIES", 0)
+    local = Repository(rig.folder / "local")
+    rig.repo.add_submodule("library", str(local.folder), local.head)
+
+    result = (await rig.run("true", job={"checkout": {"submodules": True}})).result
+
+    assert (result.outcome, result.reason) == ("failed", "A submodule cannot be checked out.")
+
+
+def diverge(repo, base_files, head_files):
+    start = repo.head
+    base = repo.commit(base_files)
+    repo.git("checkout", "-b", "topic", start)
+    repo.commit(head_files)
+    return {"base_sha": base, "job": {"checkout": {"merge": True}}}
+
+
+async def test_every_runner_merges_to_the_same_commit(rig):
+    options = diverge(rig.repo, {"a": "from base\n"}, {"b": "from head\n"})
+    script = 'cat a b; test $FLOPGATE_SHA = "$(git rev-parse HEAD)"; git cat-file commit HEAD'
+
+    first = await rig.passes(script, **options)
+    second = await rig.passes(script, repository_id=2, **options)
+
+    assert {"from base", "from head", f"parent {rig.repo.head}"} <= {*first.lines}
+    assert "committer Flopgate <flopgate@localhost> 946684800 +0000" in first.lines
+    assert first.log == second.log
+
+
+async def test_a_conflict_names_its_files(rig):
+    options = diverge(rig.repo, {"a b.py": "base\n"}, {"a b.py": "head\n", "fine": ""})
+
+    result = (await rig.run("true", **options)).result
+
+    assert result.outcome == "conflict"
+    assert result.reason == "The head conflicts with the base branch in a b.py."

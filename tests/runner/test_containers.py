@@ -1,0 +1,192 @@
+import contextlib
+import uuid
+from pathlib import Path
+
+import docker
+import pytest
+
+from bot.protocol import Gpu
+from bot.runner.config import RunnerConfig
+from bot.runner.container_options import ContainerOptions
+from bot.runner.errors import JobError
+from bot.runner.gpus import discover
+from tests.runner.registry import PASSWORD, USERNAME, Registry
+from tests.runner.server import until
+from tests.support.docker import IMAGE
+
+MISSING = "localhost:1/flopgate-missing:1"
+
+
+async def test_a_container_has_an_init_its_options_and_nothing_of_the_runners(
+    docker_rig, monkeypatch
+):
+    monkeypatch.setenv("RUNNERS_OWN", "private")
+    models = docker_rig.folder / "models"
+    models.mkdir()
+    (models / "weights").write_text("weights\n")
+    docker_rig.configure(allowed_mounts=[f"{models}:ro"], allowed_privileges=["ipc=host"])
+    container = {
+        "image": IMAGE,
+        "options": "--user nobody --group-add video --ipc=host -e A=a -e RUNNERS_OWN"
+        " --ulimit nofile=99 --memory 1g -v ${{ github.workspace }}:/checkout",
+        "volumes": [f"{models}:/models:ro"],
+        "env": {"B": "${{ github.ref }}"},
+    }
+
+    attempt = await docker_rig.passes(
+        "cat /proc/1/comm /models/weights /checkout/README.md; id -Gn; ulimit -n; touch new",
+        "echo $A $B $NVIDIA_VISIBLE_DEVICES $FLOPGATE_GPUS $PWD [$RUNNERS_OWN]",
+        job={"container": container},
+        gpus=discover(simulated=1),
+    )
+
+    assert {"docker-init", "weights", "Kernels", "nogroup video", "99"} <= {*attempt.lines}
+    assert "a refs/heads/main void sim-0 /flopgate/workspace []" in attempt.lines
+    assert f"Using the local image {IMAGE}." in attempt.lines
+
+
+async def test_real_gpus_are_requested_by_uuid_and_an_engine_error_is_the_machines(
+    docker_rig, monkeypatch
+):
+    requests = []
+
+    def start(api, name):
+        requests.extend(api.inspect_container(name)["HostConfig"]["DeviceRequests"])
+        raise docker.errors.DockerException("no such driver")
+
+    monkeypatch.setattr(docker.APIClient, "start", start)
+
+    result = (await docker_rig.run("true", gpus=[Gpu(id="GPU-abc", name="H100")])).result
+
+    assert (requests[0]["Driver"], requests[0]["DeviceIDs"]) == ("nvidia", ["GPU-abc"])
+    assert (result.outcome, result.reason) == ("machine_fault", "Docker failed: no such driver.")
+    assert docker_rig.containers() == []
+
+
+@pytest.mark.parametrize(
+    ("container", "reason"),
+    [
+        (
+            {"image": MISSING, "credentials": {"username": "ci", "password": "${{ secrets.NO }}"}},
+            "cannot be pulled",
+        ),
+        ({"image": "localhost:1/../x"}, "is not the name of an image"),
+        ({"image": IMAGE, "options": "--user stranger"}, "The container cannot start"),
+        ({"image": IMAGE, "options": "--ipc host"}, "`--allow-privilege ipc=host`"),
+        ({"image": MISSING, "dockerfile": "nowhere"}, "is missing or empty"),
+        ({"image": MISSING, "dockerfile": "README.md"}, "README.md does not build"),
+    ],
+)
+async def test_a_container_that_cannot_be_had_is_the_jobs_fault(docker_rig, container, reason):
+    result = (await docker_rig.run("true", job={"container": container})).result
+
+    assert result.outcome == "failed", result.reason
+    assert reason in result.reason
+
+
+async def test_a_run_keeps_its_image_when_the_tag_moves(docker_rig):
+    async with Registry().serving() as registry:
+        login = {"username": USERNAME, "password": "${{ secrets.PASSWORD }}"}
+        options = {
+            "job": {"container": {"image": registry.image, "credentials": login}},
+            "secrets": {"PASSWORD": PASSWORD},
+        }
+        registry.publish("first")
+        await docker_rig.passes("test $VERSION = first", **options)
+        registry.forget_pulls()
+        registry.publish("second")
+
+        later = await docker_rig.passes("echo $VERSION", **options)
+
+    assert "first" in later.lines
+    assert docker_rig.server.pins[registry.image].startswith(f"{registry.image}@sha256:")
+
+
+async def test_an_image_that_cannot_be_pulled_is_built_under_no_tag(docker_rig):
+    container = {"image": MISSING, "dockerfile": "ci/Dockerfile", "build-args": {"WORD": "built"}}
+    docker_rig.repo.commit({"ci/Dockerfile": f"FROM {IMAGE}\nARG WORD\nENV WORD=$WORD\n"})
+
+    attempt = await docker_rig.passes("echo $WORD", job={"container": container})
+
+    assert "built" in attempt.lines
+    with contextlib.closing(docker.from_env()) as client:
+        assert client.api.images(MISSING) == []
+
+
+async def test_cancelling_ends_a_silent_build(docker_rig):
+    mark = uuid.uuid4().hex
+    docker_rig.repo.commit({"Dockerfile": f"FROM {IMAGE}\nRUN sleep 600 # {mark}\n"})
+    attempt = docker_rig.start(job={"container": {"image": MISSING, "dockerfile": "Dockerfile"}})
+
+    with contextlib.closing(docker.from_env()) as client:
+
+        def building():
+            return any(mark in each["Command"] for each in client.api.containers())
+
+        await until(building)
+        attempt.refused.set()
+        await until(lambda: not building())
+
+    assert (await attempt.finished()).result.outcome == "cancelled"
+
+
+@pytest.fixture
+def read(tmp_path):
+    for name in ("workspace", "models", "cache"):
+        (tmp_path / name).mkdir()
+    for name in ("workspace", "models"):
+        (tmp_path / name / "link").symlink_to(tmp_path)
+    config = RunnerConfig(
+        name="gpu-1",
+        work_dir=tmp_path,
+        allowed_mounts=[f"{tmp_path}/models:ro", f"{tmp_path}/cache", "pip"],
+        allowed_devices=["/dev/dri/*"],
+        allowed_privileges=["cap-add=SYS_*", "security-opt=seccomp=unconfined"],
+    )
+
+    def read(text):
+        options = ContainerOptions(config, {Path("/flopgate/workspace"): tmp_path / "workspace"})
+        options.read(text.replace("ROOT", str(tmp_path)), [])
+        return options.host_config
+
+    return read
+
+
+def test_allowed_options_reach_docker(read, tmp_path):
+    assert read(
+        "--shm-size 16g --cpus=1.5 --cap-add=SYS_PTRACE --security-opt seccomp=unconfined"
+        " --network none --device /dev/dri/card0 -v pip:/pip -v ROOT/models/a:/a:ro"
+    ) == {
+        "shm_size": 16 * 2**30,
+        "nano_cpus": 1_500_000_000,
+        "cap_add": ["SYS_PTRACE"],
+        "security_opt": ["seccomp=unconfined"],
+        "network_mode": "none",
+        "devices": ["/dev/dri/card0"],
+        "binds": ["pip:/pip:rw", f"{tmp_path}/models/a:/a:ro"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ("--privileged", "`--allow-privilege privileged`"),
+        ("--net=host", "`--allow-privilege network=host`"),
+        ("--cap-add ALL", "`--allow-privilege cap-add=ALL`"),
+        ("--device /dev/dri/../kfd", "`--allow-device /dev/kfd`"),
+        ("-v ROOT/models:/m", "--allow-mount"),
+        ("-v ROOT/models/link:/m:ro", "--allow-mount"),
+        ("-v ROOT/cache/part:/m", "--allow-mount"),
+        ("-v other:/m", "`--allow-mount other`"),
+        ("-v /flopgate/workspace/link:/m", "leads out of the job's folder"),
+        ("-v /flopgate/workspace/..:/m", "leads out of the job's folder"),
+        ("-v pip:/flopgate/workspace/pip", "cannot be mounted under /flopgate"),
+        ("--gpus all", "--gpus is not supported"),
+        ("--shm-size lots", "--shm-size cannot be 'lots'"),
+        ("--user", "needs a value"),
+        ("-e 'A", "cannot be read"),
+    ],
+)
+def test_other_options_are_refused_with_the_remedy(read, options, reason):
+    with pytest.raises(JobError, match=reason):
+        read(options)

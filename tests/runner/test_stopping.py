@@ -1,0 +1,167 @@
+"""Nothing outlives its job, and everything gets the chance to end well."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psutil
+import pytest
+
+from bot.runner.errors import MachineError
+from bot.runner.host import HostExecutor
+from tests.runner.conftest import COMMAND
+from tests.runner.server import until
+
+# Everything is imported first, since Python itself may be installed where only root can read.
+AS_NOBODY = """
+import concurrent.futures.thread, encodings.idna, encodings.utf_8_sig, netrc, os
+import bot.runner.agent
+from bot.cli.runner import runner
+os.setgroups([{group}])
+os.setuid(65534)
+runner()
+"""
+
+
+class Stubborn:
+    """A step that ignores SIGTERM, with a child in its own session and an empty environment."""
+
+    def __init__(self):
+        self.seconds = str(uuid.uuid4().int % 10**8 + 10**8)
+        self.background = f"trap '' TERM; (env -i setsid sleep {self.seconds} &)"
+        self.step = f"{self.background}; echo ready; sleep {self.seconds}"
+
+    def processes(self):
+        commands = (each.info["cmdline"] for each in psutil.process_iter(["cmdline"]))
+        return [command for command in commands if command == ["sleep", self.seconds]]
+
+
+async def test_a_cancelled_job_is_all_gone_before_its_result_frees_the_gpu(either_rig):
+    either_rig.configure(grace_seconds=0.1)
+    stubborn = Stubborn()
+    attempt = either_rig.start(stubborn.step)
+    await until(lambda: len(stubborn.processes()) == 2)
+
+    attempt.refused.set()
+    await attempt.finished()
+
+    assert attempt.result.outcome == "cancelled"
+    assert stubborn.processes() == []
+    assert either_rig.job_folders() == []
+    assert not either_rig.job_defaults or either_rig.containers() == []
+
+
+async def test_a_cancelled_job_may_finish_its_clean_up(either_rig):
+    attempt = either_rig.start(
+        "trap 'sleep 0.3; echo memory freed; exit 1' TERM; echo ready; sleep 600 & wait",
+        "echo next step",
+        {"if": "cancelled()", "run": "echo tidied"},
+    )
+    await attempt.prints("ready")
+
+    attempt.refused.set()
+    await attempt.finished()
+
+    assert {"memory freed", "tidied"} <= {*attempt.lines}
+    assert "next step" not in attempt.log
+
+
+async def test_a_background_process_lives_and_speaks_until_the_job_ends(either_rig):
+    either_rig.configure(grace_seconds=0.1)
+    stubborn = Stubborn()
+
+    attempt = await either_rig.passes(
+        "mkfifo ask answer; (read x < ask; echo still here; echo > answer) &" + stubborn.background,
+        {"run": "sleep 600", "timeout-minutes": 0.002, "continue-on-error": True},
+        "echo > ask; read x < answer",
+    )
+
+    assert 'Step "sleep 600" timed out after 0.002 minutes.' in attempt.lines
+    assert "still here" in attempt.lines
+    assert stubborn.processes() == []
+
+
+async def test_a_job_that_overruns_times_out(rig):
+    result = (await rig.run("sleep 600", timeout_seconds=0.6)).result
+
+    assert (result.outcome, result.reason) == ("timed_out", "The job timed out after 0.01 minutes.")
+    assert rig.job_folders() == []
+
+
+async def test_a_survivor_keeps_its_attempt_held_and_unreported(rig, monkeypatch):
+    async def stuck(_):
+        raise MachineError("A process of the job survived SIGKILL.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(HostExecutor, "stop", stuck)
+        attempt = rig.start("true")
+        await attempt.prints("==> A process of the job survived SIGKILL.")
+        assert rig.server.offers[-1].holding == [attempt.assignment.attempt_id]
+        assert attempt.result is None
+
+    assert (await attempt.finished()).result.outcome == "machine_fault"
+
+
+async def test_a_terminated_runner_hands_its_jobs_back_and_exits_cleanly(rig):
+    runner = await rig.spawn(env={"COPY": rig.server.token})
+    attempt = rig.start("env; echo ready; sleep 600")
+    await attempt.prints("ready")
+
+    runner.send_signal(signal.SIGTERM)
+
+    assert await runner.wait() == 0
+    assert attempt.result.outcome == "machine_fault"
+    assert rig.server.token not in attempt.log
+    assert "FLOPGATE_SERVER" not in attempt.log
+
+
+async def test_a_runner_removes_what_its_killed_predecessor_left_and_nothing_else(docker_rig):
+    rig, on_host, in_docker, strangers = docker_rig, Stubborn(), Stubborn(), Stubborn()
+    first = await rig.spawn()
+    set_up = f"touch $RUNNER_TOOL_CACHE/half-made; {on_host.step}"
+    rig.start({"run": set_up, "clear-tool-cache-on-failure": True}, job={"container": None})
+    await until(lambda: len(on_host.processes()) == 2)
+    rig.start(in_docker.step)
+    await until(lambda: len(in_docker.processes()) == 2)
+    first.kill()
+    await first.wait()
+
+    rig.processes.clear()
+    rig.configure(grace_seconds=0.1)
+    with subprocess.Popen(["sleep", strangers.seconds]) as stranger:
+        await rig.passes('test -z "$(ls $RUNNER_TOOL_CACHE)"', job={"container": None})
+        assert stranger.poll() is None
+        stranger.kill()
+
+    assert on_host.processes() == in_docker.processes() == []
+    assert rig.containers() == rig.job_folders() == []
+
+
+@pytest.fixture
+def open_folder():
+    """Unlike pytest's own folders, another user can reach this one."""
+    folder = Path(tempfile.mkdtemp())
+    folder.chmod(0o777)
+    yield folder
+    shutil.rmtree(folder)
+
+
+async def test_a_runner_that_is_not_root_reads_and_removes_roots_files(open_folder, docker_rig):
+    rig = docker_rig
+    rig.configure(work_dir=open_folder / "work")
+    command = COMMAND
+    if os.geteuid() == 0:
+        group = Path("/var/run/docker.sock").stat().st_gid
+        command = AS_NOBODY.format(group=group)
+    await rig.spawn(command=command, env={"HOME": str(open_folder)})
+
+    attempt = await rig.passes(
+        "umask 077; mkdir -p out/deep; echo wheel > out/deep/file", job={"artifacts": "out"}
+    )
+
+    assert attempt.archive
+    assert rig.containers() == rig.job_folders() == []
