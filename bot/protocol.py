@@ -28,6 +28,21 @@ class Gpu(Message):
     name: str
 
 
+class GpuHealth(Message):
+    id: str
+    state: Literal["ready", "occupied", "sick"]
+    """`occupied`: a process that is not the runner's holds its memory. That is no fault."""
+    detail: str = ""
+
+
+class Health(Message):
+    """The latest probe. A GPU that one of the runner's own jobs holds keeps its earlier state."""
+
+    gpus: list[GpuHealth] = Field(default_factory=list)
+    problem: str | None = None
+    """Why the machine takes no job at all, such as a full disk, or that it is draining."""
+
+
 class Offer(Message):
     """What a runner has, sent with every request for work."""
 
@@ -39,6 +54,9 @@ class Offer(Message):
     fork_host_jobs: bool
     holding: list[str]
     """Attempts that it still runs or cleans up. Any other of its attempts is gone."""
+    health: Health = Health()
+    links: dict[str, list[str]] = Field(default_factory=dict)
+    """For each GPU, those that it reaches by NVLink or xGMI."""
 
 
 class ArtifactRef(Message):
@@ -159,3 +177,7 @@ class Result(Message):
     measurements: list[Measurement] = Field(default_factory=list)
     """The head's median for each case and metric."""
     changes: Changes | None = None
+    health: Health | None = None
+    """The probe after the job, or the one before it that kept it from starting."""
+    declined: bool = False
+    """No step ran, because the probe before the job failed. That uses up no retry."""

@@ -244,6 +244,14 @@ class Job(Section):
         expecting("a whole number from 0 to 1024, `all` or one `${{ }}`"),
     ] = 0
     """How many GPUs the job has to itself."""
+    exclusive: Flag = False
+    """No other job runs on the machine meanwhile."""
+    grace_seconds: Annotated[
+        Annotated[float, Field(ge=0, le=600)] | None, expecting("a number from 0 to 600")
+    ] = None
+    """How long its processes have between SIGTERM and SIGKILL; by default, the runner's choice."""
+    reuse: Flag = False
+    """Keep an earlier pass on this pull request, if nothing that the job rests on has changed."""
     container: _WrittenContainer | None = None
     checkout: Checkout = Checkout()
     env: Env = Field(default_factory=dict)

@@ -168,6 +168,8 @@ class Pipeline(Section):
     """Sets of labels that let jobs run."""
     permissions: Permissions = Permissions()
     """Who may start runs."""
+    priority_labels: OneOrMore[Filled] = Field(default_factory=list)
+    """A pull request with one of these labels goes ahead in the queue."""
     aliases: dict[
         Annotated[str, AfterValidator(_ALIAS_NAME)],
         Annotated[OneOrMore[Annotated[Text, AfterValidator(_command)]], NotEmpty],

@@ -22,7 +22,8 @@ def pipeline_of(pins: Pins) -> Pipeline | PipelineError | None:
     """Triggers and gates are the base branch's; the rest is the commit's own."""
     base, head = read(pins.base_file), read(pins.head_file)
     if isinstance(base, Pipeline) and isinstance(head, Pipeline):
-        return head.model_copy(update={"on": base.on, "gates": head.gates | base.gates})
+        rules = {"on": base.on, "priority_labels": base.priority_labels}
+        return head.model_copy(update=rules | {"gates": head.gates | base.gates})
     # So the pull request that adds the file, or repairs it, is judged by its own.
     return head or base
 

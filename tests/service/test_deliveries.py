@@ -1,6 +1,7 @@
 """Webhooks that are lost, late, repeated or out of order, and a GitHub that lags or fails."""
 
 import asyncio
+from uuid import uuid4
 
 import pytest
 
@@ -45,7 +46,7 @@ async def test_the_sweep_does_not_take_an_edited_comment_for_a_command(idle_repo
     url = f"issues/comments/{await pr.comment('looks good', by='admin')}"
 
     def edit():
-        return repo.api("PATCH", url, {"body": "/run-ci"}, by="writer")
+        return repo.api("PATCH", url, {"body": f"/run-ci\n{uuid4()}"}, by="writer")
 
     await repo.until(edit, lambda edited: edited["updated_at"] != edited["created_at"])
     await repo.sweep()
