@@ -1,19 +1,19 @@
 """`flopgate runner`."""
 
-import asyncio
 import contextlib
 import os
-import signal
 import socket
-from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import click
 
+from bot.cli.process import log_to_stderr, run_until_signalled
+from bot.runner.agent import serve
 from bot.runner.config import RunnerConfig
 from bot.runner.errors import RunnerError
+from bot.runner.gpus import discover
 
 
 def _web_address(_context: click.Context, _option: click.Parameter, value: str) -> str:
@@ -94,12 +94,9 @@ def runner(
     **settings: Any,
 ) -> None:
     """Run jobs on this machine."""
-    # Imported late, so that the other commands start without Docker's client.
-    from bot.runner.agent import serve
-    from bot.runner.gpus import discover
-
     if settings["fork_host_jobs"] and not settings["host_jobs"]:
         raise click.UsageError("--fork-host-jobs needs --host-jobs as well.")
+    log_to_stderr()
     _forget(token)
     gpus = discover(simulated_gpus)
     config = RunnerConfig(
@@ -109,7 +106,7 @@ def runner(
         **settings,
     )
     try:
-        asyncio.run(_until_signalled(serve(config, server, token.strip(), gpus)))
+        run_until_signalled(serve(config, server, token.strip(), gpus))
     except RunnerError as error:
         raise click.ClickException(str(error)) from error
 
@@ -119,16 +116,3 @@ def _forget(token: str) -> None:
     for name, value in list(os.environ.items()):
         if value == token:
             del os.environ[name]
-
-
-async def _until_signalled(work: Coroutine[Any, Any, None]) -> None:
-    task = asyncio.create_task(work)
-
-    def stop() -> None:
-        if not task.cancelling():  # A second signal must not cut the clean-up short.
-            task.cancel()
-
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop)
-    with contextlib.suppress(asyncio.CancelledError):
-        await task

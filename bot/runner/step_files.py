@@ -14,7 +14,7 @@ MAX_ANSWER_BYTES = 2**20
 _ANSWERS = ("GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STEP_SUMMARY")
 _BASH_OR_SH = 'command -v bash >/dev/null && exec bash -e "$@"; exec /bin/sh -e "$@"'
 _SHELLS = {
-    None: shlex.join(["/bin/sh", "-c", _BASH_OR_SH, "sh", "{0}"]),
+    "": shlex.join(["/bin/sh", "-c", _BASH_OR_SH, "sh", "{0}"]),
     "bash": "bash --noprofile --norc -eo pipefail {0}",
     "sh": "sh -e {0}",
     "python": "python {0}",
@@ -34,8 +34,8 @@ class StepFiles:
         files.create_shared(self._folder / f"{self._prefix}-{name}", text)
         return str(self._seen / f"{self._prefix}-{name}")
 
-    def command(self, shell: str | None, script: str, arguments: Sequence[str]) -> list[str]:
-        template = _SHELLS.get(shell, shell or "")
+    def command(self, shell: str, script: str, arguments: Sequence[str]) -> list[str]:
+        template = _SHELLS.get(shell, shell)
         try:
             words = shlex.split(template if "{0}" in template else template + " {0}")
         except ValueError as error:

@@ -144,11 +144,12 @@ class Steps:
     def _launch(self, call: Call, step_files: StepFiles) -> Launch:
         step, variables = call.step, self.variables
         layers = [step, self.context.job.defaults.run, self.context.task.defaults.run]
-        shell = next((layer.shell for layer in layers if layer.shell), None)
+        shell = next((layer.shell for layer in layers if layer.shell), "")
         folder = next((layer.working_directory for layer in layers if layer.working_directory), "")
         step_env = variables.render_all(step.env)
+        script = variables.render(step.run, step_env)
         return Launch(
-            argv=step_files.command(shell, variables.render(step.run, step_env), call.arguments),
+            argv=step_files.command(variables.render(shell, step_env), script, call.arguments),
             cwd=variables.seen.workspace / variables.render(folder, step_env),
             env={
                 **variables.environment(step_env, self.executor.search_path),

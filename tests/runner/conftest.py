@@ -19,6 +19,7 @@ from tests.support.docker import IMAGE, require_docker
 from tests.support.needs import ROOT
 
 COMMAND = "from bot.cli.runner import runner; runner()"
+CONTAINER = {"image": IMAGE, "options": "--network none"}  # It starts twice as fast.
 
 
 class Rig:
@@ -132,7 +133,7 @@ async def rig(tmp_path):
 @pytest.fixture
 def docker_rig(rig):
     require_docker()
-    rig.job_defaults = {"container": IMAGE}
+    rig.job_defaults = {"container": CONTAINER}
     return rig
 
 
@@ -141,5 +142,5 @@ def either_rig(request, rig):
     """For what both executors guarantee."""
     if request.param == "docker":
         require_docker()
-        rig.job_defaults = {"container": IMAGE}
+        rig.job_defaults = {"container": CONTAINER}
     return rig

@@ -161,7 +161,7 @@ class Server(GitHost):
             raise web.HTTPUnauthorized
         self.offers.append(Offer.model_validate(await request.json()))
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(1):
+            async with asyncio.timeout(0.3):
                 return web.json_response(text=(await self._queue.get()).model_dump_json())
         return web.Response(status=204)
 

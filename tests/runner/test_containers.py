@@ -104,13 +104,17 @@ async def test_a_run_keeps_its_image_when_the_tag_moves(docker_rig):
 
 async def test_an_image_that_cannot_be_pulled_is_built_under_no_tag(docker_rig):
     container = {"image": MISSING, "dockerfile": "ci/Dockerfile", "build-args": {"WORD": "built"}}
-    docker_rig.repo.commit({"ci/Dockerfile": f"FROM {IMAGE}\nARG WORD\nENV WORD=$WORD\n"})
+    label = f"test={uuid.uuid4().hex}"
+    dockerfile = f"FROM {IMAGE}\nARG WORD\nENV WORD=$WORD\nLABEL {label}\n"
+    docker_rig.repo.commit({"ci/Dockerfile": dockerfile})
 
     attempt = await docker_rig.passes("echo $WORD", job={"container": container})
 
     assert "built" in attempt.lines
     with contextlib.closing(docker.from_env()) as client:
-        assert client.api.images(MISSING) == []
+        [image] = client.images.list(filters={"label": label})
+        image.remove()
+    assert image.tags == []
 
 
 async def test_cancelling_ends_a_silent_build(docker_rig):

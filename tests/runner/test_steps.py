@@ -79,7 +79,7 @@ async def test_the_nearest_setting_wins(rig):
 @pytest.mark.parametrize(
     ("step", "reason"),
     [
-        ({"run": "false | true", "shell": "bash"}, "exited with code 1"),
+        ({"run": "false | true", "shell": "${{ 'bash' }}"}, "exited with code 1"),
         ({"run": "false; true"}, "exited with code 1"),
         ({"run": "kill -9 $$"}, "exited with code 137"),
         ({"run": "true", "working-directory": "nowhere"}, "exited with code 127"),

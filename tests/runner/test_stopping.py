@@ -19,7 +19,6 @@ from tests.runner.server import until
 # Everything is imported first, since Python itself may be installed where only root can read.
 AS_NOBODY = """
 import concurrent.futures.thread, encodings.idna, encodings.utf_8_sig, netrc, os
-import bot.runner.agent
 from bot.cli.runner import runner
 os.setgroups([{group}])
 os.setuid(65534)
