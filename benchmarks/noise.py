@@ -71,5 +71,5 @@ SCENARIOS = {
     "drift of 1% a run": Scenario(drift),
     "every case flips between speeds 14% apart": Scenario(two_speeds),
     "timer steps of 3% to 10%": Scenario(coarse_timer),
-    "normal, 400 cases": Scenario(normal, cases=400),
+    "normal, 200 cases": Scenario(normal, cases=200),
 }

@@ -1,8 +1,12 @@
 """What every format is read into, before the project's options apply."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
+
+_DECIMAL = re.compile(r"-?\d{1,18}\.\d{1,10}([eE][+-]?\d{1,2})?")
 
 
 class Unreadable(ValueError):
@@ -36,11 +40,10 @@ class Record:
 
 
 def label(value: Any) -> str:
-    """A parameter as part of a name: `256.000000` and `256` are the same size."""
+    """A parameter as part of a name: `256.000000`, `2.56e2` and `256` are one size."""
     text = str(value).lower() if isinstance(value, bool) else str(value).strip()
-    whole, point, fraction = text.partition(".")
-    if point and whole.lstrip("-").isdigit() and fraction.isdigit():
-        return f"{whole}.{fraction.rstrip('0')}".removesuffix(".")
+    if _DECIMAL.fullmatch(text):
+        return f"{Decimal(text).normalize():f}"
     return text
 
 

@@ -40,6 +40,7 @@ def test_columns_left_of_the_first_metric_name_the_case():
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("256", "256.000000"),
         CLEAN.replace("softmax", "op,N,time_ms,tflops\nsoftmax"),
+        CLEAN.replace("256", "2.56E+02"),
         CLEAN.rstrip(),
         "\ufeff" + CLEAN,
         "Nightly results\n\n" + CLEAN,
@@ -67,6 +68,10 @@ def test_without_units_the_whole_numbers_are_parameters():
         ("M=8 K=16", "theirs"): 2,
     }
     assert values("M,Triton,Torch\n8,3,2\n") == {("M=8", "Triton"): 3, ("M=8", "Torch"): 2}
+
+
+def test_words_name_the_case_when_the_metrics_come_first():
+    assert values("tflops,tbps,op\n1.5,-,gemm\n") == {("gemm", "tflops"): 1.5}
 
 
 def test_repeated_rows_give_their_median():
@@ -153,6 +158,7 @@ def test_a_number_that_cannot_be_a_result_becomes_a_problem(raw, problem):
         (b"op,time_ms\na,1.5\nb,2.5\nc,1,5\n", "line 4 has 3 fields"),
         (b"op;time_ms\na;1,5\n", "line 2: '1,5' in 'time_ms' is not a plain number"),
         (b"op,time_ms,time_ms\na,1,2\n", "2 columns are named 'time_ms'"),
+        pytest.param(b"a,1\n" * 200_000, "over the limit of 250,000 cells", id="long"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         pytest.param(b" " * (MAX_RESULTS_BYTES + 1), "over the limit of 16 MiB", id="large"),
     ],

@@ -28,7 +28,7 @@ _NAMES_A_RESULT = re.compile(
 class _Layout:
     keys: list[str]
     metrics: list[str]
-    main: list[str]
+    main: set[str]
 
 
 def read(table: Table, options: ReadOptions) -> list[Record]:
@@ -54,8 +54,9 @@ def _layout(table: Table, options: ReadOptions) -> _Layout:
     if not measured:
         raise Unreadable("unknown format: no column holds measurements; name them with `metrics`")
     start = min(columns.index(name) for name in measured + chosen)
-    keys = options.keys or columns[:start] or [n for n in free if _holds_words(table, n)]
-    main = [name for name in measured if not _SPREAD.search(name)] or measured
+    keys = options.keys or columns[:start]
+    keys = keys or [name for name in free if name not in measured and _holds_words(table, name)]
+    main = {name for name in measured if not _SPREAD.search(name)} or set(measured)
     return _Layout(keys, [name for name in free if name not in keys], main)
 
 
@@ -80,12 +81,13 @@ def _check_keys_tell_rows_apart(table: Table, layout: _Layout, options: ReadOpti
     others = [
         name
         for name in layout.metrics
-        if name not in (*layout.main, *options.where, *options.metrics)
+        if name not in layout.main
+        and name not in (*options.where, *options.metrics)
         and not (units.in_name(name) or _SPREAD.search(name))
     ]
     seen: dict[tuple[str, str], Row] = {}
     for row in table.rows:
-        first = seen.setdefault((name_from(row.cells, layout.keys), _cell(row, "metric")), row)
+        first = seen.setdefault((name_from(row.cells, layout.keys), row.cell("metric")), row)
         for name in others:
             if row.cells[name] != first.cells[name]:
                 raise Unreadable(
@@ -94,13 +96,8 @@ def _check_keys_tell_rows_apart(table: Table, layout: _Layout, options: ReadOpti
                 )
 
 
-def _cell(row: Row, name: str) -> str:
-    """The cell of a conventional column, in any capitalisation."""
-    return next((cell for column, cell in row.cells.items() if column.lower() == name), "")
-
-
 def _record(row: Row, layout: _Layout) -> Record:
-    status = _cell(row, "status")
+    status = row.cell("status")
     error = None if _HEALTHY.fullmatch(status) else f"the status is {status!r}"
     results = [row.cells[name].lower() for name in layout.main]
     skipped = status.lower() in _SKIPPED or all(cell in _SKIPPED for cell in results)
@@ -123,6 +120,6 @@ def _record(row: Row, layout: _Layout) -> Record:
 
 
 def _reading(row: Row, column: str, *, main: bool) -> Reading:
-    metric = (column.lower() == "value" and _cell(row, "metric")) or column
-    row_unit = (_cell(row, "unit") or _cell(row, "units")) if main else ""
+    metric = (column.lower() == "value" and row.cell("metric")) or column
+    row_unit = (row.cell("unit") or row.cell("units")) if main else ""
     return Reading(metric, row.cells[column], units.in_name(metric) or row_unit, main)

@@ -10,6 +10,7 @@ from bot.results.records import Unreadable, is_number
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_ROWS = 200
+_MAX_CELLS = 250_000
 
 _Line = tuple[int, list[str]]
 
@@ -19,6 +20,11 @@ class Row:
     line: int
     cells: dict[str, str]
     width: int
+
+    def cell(self, name: str) -> str:
+        """The cell of an optional column, which may be in capitals."""
+        spellings = (name, name.title(), name.upper())
+        return next((self.cells[each] for each in spellings if each in self.cells), "")
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Table:
 
 
 def parse_table(text: str) -> Table:
+    if max(map(text.count, _SEPARATORS)) + text.count("\n") > _MAX_CELLS:
+        raise Unreadable(f"it is over the limit of {_MAX_CELLS:,} cells for a CSV file")
     starts = {each: _header_and_fit(_split(text, each, _SAMPLE_ROWS)) for each in _SEPARATORS}
     separator = max(starts, key=lambda each: starts[each][1])
     start, fit = starts[separator]
