@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from bot.pipeline.job import Defaults, Job
 from bot.results import Comparison, Measurement
+from bot.results.junit import TestReport
 
 PREFIX = "/runner/v1"
 CHECKSUM_HEADER = "X-Flopgate-Sha256"
@@ -177,6 +178,7 @@ class Result(Message):
     measurements: list[Measurement] = Field(default_factory=list)
     """The head's median for each case and metric."""
     changes: Changes | None = None
+    tests: TestReport | None = None
     health: Health | None = None
     """The probe after the job, or the one before it that kept it from starting."""
     declined: bool = False
