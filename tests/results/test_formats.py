@@ -134,6 +134,11 @@ def test_an_nccl_log_that_stops_early_is_refused():
         read(NCCL.format(wrong=0).partition("# Avg")[0])
 
 
+def test_an_nccl_row_that_does_not_fit_its_header_is_refused():
+    with pytest.raises(ResultsError, match="line 4: the row has more numbers"):
+        read(NCCL.format(wrong=0).replace(" root", ""))
+
+
 ALLREDUCE = """\
 rank,shape,dtype,world_size,mode,avg_time_us,acc_res,error
 aggregate,"(2, 8)",bf16,2,eager,30.0,passed,

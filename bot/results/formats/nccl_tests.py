@@ -45,6 +45,8 @@ def _record(cells: list[str], columns: list[str], collective: str, line: int) ->
     results = cells[first_result : first_result + _RESULT_COLUMNS]
     if len(results) < _RESULT_COLUMNS or not is_number(results[0]):
         raise Unreadable(f"line {line}: the row is truncated, or other output broke into it")
+    if any(map(is_number, cells[len(columns) :][:1])):
+        raise Unreadable(f"line {line}: the row has more numbers than the header has columns")
     fields = dict(zip(columns[:first_result], cells, strict=False), collective=collective)
     has_bandwidth = int(fields["size"]) >= _SMALLEST_FOR_BANDWIDTH
     readings, wrong = [], []
