@@ -10,6 +10,8 @@ COMMANDS = {
     "check": "check",
     "compare": "results",
     "demo": "sandbox",
+    "fleet": "fleet",
+    "import": "importer",
     "plan": "plan",
     "results": "results",
     "run": "run",

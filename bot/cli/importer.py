@@ -1,0 +1,45 @@
+"""`flopgate import`."""
+
+import click
+
+from bot.cli.check import UnreadableFile
+from bot.importer import WorkflowError, convert, read_workflow
+from bot.pipeline.load import MAX_PIPELINE_BYTES
+
+
+@click.command("import")
+@click.argument(
+    "files",
+    metavar="WORKFLOW...",
+    nargs=-1,
+    required=True,
+    type=click.Path(readable=False, allow_dash=True),
+)
+def import_(files: tuple[str, ...]) -> None:
+    """Print a pipeline file that does what Actions workflows do.
+
+    What was not converted is listed on standard error, and fails its job until you replace it.
+    """
+    try:
+        imported = convert([read_workflow(file, _read(file)) for file in dict.fromkeys(files)])
+    except WorkflowError as error:
+        raise UnreadableFile(str(error)) from None
+    click.echo(imported.text.encode(), nl=False)
+    for note in imported.notes:
+        click.echo(note, err=True)
+    if imported.marks:
+        steps = "1 step is" if imported.marks == 1 else f"{imported.marks} steps are"
+        click.echo(f"{steps} named NOT IMPORTED, and will fail until replaced.", err=True)
+
+
+def _read(file: str) -> bytes:
+    try:
+        with click.open_file(file, "rb") as stream:
+            data: bytes = stream.read(MAX_PIPELINE_BYTES + 1)
+    except OSError as error:
+        raise UnreadableFile(f"Cannot read {file}: {error.strerror}.") from None
+    return data
+
+
+# Commands are looked up by name, and this one's is a keyword.
+globals()["import"] = import_

@@ -1,0 +1,152 @@
+"""Splits a job's `if` into a gate, `paths`, and what remains."""
+
+from bot.importer import path_filters
+from bot.importer.deciders import CHANGED, PathFilters
+from bot.importer.draft import Gate, Job, needs_first
+from bot.importer.events import IS_PULL_REQUEST, for_a_commit, on_event, reads_labels, tested_label
+from bot.importer.trees import (
+    FALSE,
+    TRUE,
+    all_of,
+    condition,
+    minds_status,
+    named,
+    operands,
+    path_of,
+    simplified,
+    source,
+    substituted,
+    tree,
+)
+from bot.importer.triggers import EVENTS_WITH_A_DIFF, Triggers
+from bot.pipeline.expressions import ExpressionError
+from bot.pipeline.expressions.analysis import paths_read
+from bot.pipeline.expressions.tree import Node, Operation
+
+_DRAFT = "github.event.pull_request.draft"
+_NOT_A_DRAFT = {tree(f"!{_DRAFT}"), tree(f"{_DRAFT} == false"), tree(f"{_DRAFT} != true")}
+_ALWAYS = tree("always()")
+_WHATEVER_HAPPENED = {_ALWAYS, tree("!cancelled()")}
+
+
+class _UnconvertibleError(ValueError):
+    pass
+
+
+def convert_conditions(jobs: list[Job], triggers: Triggers, filters: PathFilters) -> None:
+    by_id = {job.id: job for job in jobs}
+    for job in needs_first(jobs):
+        job.events = set(triggers.events)
+        try:
+            _convert(job, triggers, filters)
+        except (ExpressionError, _UnconvertibleError) as error:
+            job.mark_condition(str(error))
+        _inherit_paths(job, [by_id[need] for need in job.needs])
+
+
+def _convert(job: Job, triggers: Triggers, filters: PathFilters) -> None:
+    written = condition(job.keys.get("if"))
+    if simplified(written) == FALSE:
+        job.events = set()
+        return
+    node = for_a_commit(written, on_push=triggers.follows_pushes)
+    possible = {event for event in job.events if on_event(node, event) != FALSE}
+    if not possible:
+        raise _UnconvertibleError("The condition holds on no event that was imported.")
+    job.events = possible
+    node = _take_paths(job, _take_gate(job, node), filters)
+    if minds_status(written) and not minds_status(node):
+        node = all_of(_ALWAYS, node)
+    node = _without_the_obvious(job, node, triggers.events)
+    if node == TRUE:
+        job.keys.pop("if", None)
+    elif node != written:
+        job.keys["if"] = source(node)
+
+
+def _take_gate(job: Job, node: Node) -> Node:
+    terms = operands("&&", on_event(node, "pull_request"))
+    labels = tuple(filter(None, map(tested_label, terms)))
+    # Only a required gate is open in a merge queue, so a gate could skip the job there.
+    if labels and "pull_request" in job.events and "merge_group" not in job.events:
+        job.gate = Gate(labels, drafts=_NOT_A_DRAFT.isdisjoint(terms))
+        node = simplified(substituted(node, lambda part: _behind_the_gate(job, part)))
+    if reads_labels(node):
+        job.note("A test of labels stays in `if`, since no gate can say the same.", "if")
+    return node
+
+
+def _behind_the_gate(job: Job, node: Node) -> Node | None:
+    """What a term comes to, now that the job runs on a pull request only with its gate open."""
+    assert job.gate
+    if tested_label(node) in job.gate.labels:
+        return IS_PULL_REQUEST
+    return TRUE if node in _NOT_A_DRAFT and not job.gate.drafts else None
+
+
+def _take_paths(job: Job, node: Node, filters: PathFilters) -> Node:
+    if not _reads_changes(node):
+        return node
+    if not _only_asks_for_changes(node):
+        raise _UnconvertibleError(
+            "The job runs when some files did not change, which `paths` cannot say. "
+            "With `paths-ignore`, it runs when any other file did."
+        )
+    events = sorted(job.events.intersection(EVENTS_WITH_A_DIFF))
+    demands = {_demand(on_event(node, event)) for event in events}
+    if len(demands) == 1 and (names := demands.pop()):
+        merged = path_filters.union(filters[name] for name in names)
+        job.keys["paths"] = list(merged.patterns)
+        exact = merged.exact and sum(map(_reads_changes, operands("&&", node))) == 1
+        if not exact:
+            job.note("`paths` cannot say the same as the path filter, and matches more.", "if")
+    elif events:
+        job.note(
+            "The path filter does not always apply, and `paths` would. "
+            "It is left out, so the job runs more often.",
+            "if",
+        )
+    return simplified(substituted(node, lambda part: TRUE if _is_change(part) else None))
+
+
+def _is_change(node: Node) -> bool:
+    return path_of(node)[:1] == (CHANGED,)
+
+
+def _reads_changes(node: Node) -> bool:
+    return any(path[0] == CHANGED for path in paths_read(node))
+
+
+def _only_asks_for_changes(node: Node) -> bool:
+    """Whether one more changed file can never make the condition false."""
+    if isinstance(node, Operation) and node.operator in ("&&", "||"):
+        return all(map(_only_asks_for_changes, node.operands))
+    return _is_change(node) or not _reads_changes(node)
+
+
+def _demand(node: Node) -> tuple[tuple[str, ...], ...]:
+    """Filters of which one must match for the condition to hold."""
+    for term in operands("&&", node):
+        if all(map(_is_change, choices := operands("||", term))):
+            return tuple(map(path_of, choices))
+    return ()
+
+
+def _without_the_obvious(job: Job, node: Node, events: list[str]) -> Node:
+    terms = [t for t in operands("&&", node) if any(on_event(t, e) != TRUE for e in events)]
+    passed = {
+        Operation("==", (named("needs", need, "result"), tree("'success'"))) for need in job.needs
+    }
+    # Needs that must all have passed are what a job asks for anyway.
+    plain = [term for term in terms if term not in passed | _WHATEVER_HAPPENED]
+    if passed <= set(terms) and not any(map(minds_status, plain)):
+        terms = plain
+    return all_of(*terms)
+
+
+def _inherit_paths(job: Job, needs: list[Job]) -> None:
+    """Actions skips a job whose need is skipped. Flopgate would run the need for its sake."""
+    if "paths" not in job.keys and not any(step.marked for step in job.steps):
+        filtered = [need.keys["paths"] for need in needs if "paths" in need.keys]
+        if filtered and not minds_status(condition(job.keys.get("if"))):
+            job.keys["paths"] = list(filtered[0])

@@ -1,0 +1,120 @@
+"""Jobs on their way from a workflow to the pipeline file, and the marks that they collect."""
+
+import shlex
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
+from itertools import count
+
+from bot.importer.workflow import Keys, Workflow, as_list
+
+ANY_RUNNER = "linux"
+"""Where a marked job fails, if it has no `runs-on` of its own."""
+
+
+@dataclass(eq=False)
+class Step:
+    keys: Keys
+    line: int
+    marked: bool = False
+    replaces: Keys = field(default_factory=dict)
+    """What a mark stands for. It is printed above the mark, as a comment."""
+
+    @property
+    def action(self) -> str:
+        return str(self.keys.get("uses", "")).partition("@")[0].lower()
+
+    @property
+    def arguments(self) -> Keys:
+        return self.keys.get("with") or {}
+
+
+@dataclass(frozen=True)
+class Gate:
+    labels: tuple[str, ...]
+    drafts: bool
+
+
+@dataclass(eq=False)
+class Job:
+    id: str
+    workflow: Workflow
+    original_id: str
+    keys: Keys
+    """All but `needs` and `steps`."""
+    needs: list[str]
+    steps: list[Step]
+    gate: Gate | None = None
+    events: set[str] = field(default_factory=set)
+    """Those on which its condition can hold."""
+
+    def line(self, *at: str | int) -> int:
+        return self.workflow.line("jobs", self.original_id, *at)
+
+    def note(self, text: str, *at: str | int) -> None:
+        self.workflow.note(self.line(*at), text)
+
+    def script(self, name: str, script: str, line: int, keys: Keys | None = None) -> Step:
+        """A step of the importer's own, which the job's `defaults` must not bend."""
+        step = {"name": name, **(keys or {})}
+        if "defaults" in self.keys or "defaults" in self.workflow.keys:
+            step |= {"shell": "sh", "working-directory": "."}
+        return Step(step | {"run": script}, line)
+
+    def mark(self, reason: str, line: int, replaces: Keys) -> None:
+        """Fails the job before it does anything."""
+        self.steps.insert(0, self._failing_step(reason, line, replaces))
+
+    def mark_step(self, step: Step, reason: str) -> None:
+        """Fails the job at this step, whatever its `if` and `continue-on-error` said."""
+        mark = self._failing_step(reason, step.line, step.keys)
+        if "id" in step.keys and not step.marked:
+            # Later steps may read its outputs.
+            mark.keys = {"name": None, "id": step.keys["id"]} | mark.keys
+        mark.replaces = step.replaces or mark.replaces
+        self.steps[self.steps.index(step)] = mark
+
+    def mark_condition(self, reason: str) -> None:
+        """Without its condition, the job must not be skipped because a need was."""
+        self.mark(reason, self.line("if"), {"if": self.keys.pop("if", None)})
+        if self.needs:
+            self.keys["if"] = "always()"
+
+    def _failing_step(self, reason: str, line: int, replaces: Keys) -> Step:
+        self.workflow.note(line, reason, marked=True)
+        self.keys.pop("continue-on-error", None)
+        message = f"Not imported from {self.workflow.stem}, line {line}: {reason}"
+        # A quoted expression must not be expanded, nor a backtick run.
+        message = message.replace("${{", "{{").replace("'", "’")
+        step = self.script("NOT IMPORTED", f"echo {shlex.quote(message)}\nexit 1\n", line)
+        step.marked, step.replaces = True, replaces
+        return step
+
+
+def jobs_of(workflow: Workflow) -> list[Job]:
+    return [
+        Job(
+            id=job_id,
+            workflow=workflow,
+            original_id=job_id,
+            keys={key: value for key, value in keys.items() if key not in ("needs", "steps")},
+            needs=as_list(keys.get("needs")),
+            steps=[
+                Step(dict(step), workflow.line("jobs", job_id, "steps", index))
+                for index, step in enumerate(keys.get("steps", []))
+            ],
+        )
+        for job_id, keys in workflow.keys["jobs"].items()
+    ]
+
+
+def needs_first(jobs: Iterable[Job]) -> list[Job]:
+    by_id = {job.id: job for job in jobs}
+    order = TopologicalSorter({job.id: job.needs for job in by_id.values()}).static_order()
+    return [by_id[job_id] for job_id in order]
+
+
+def unused_name(name: str, taken: Container[str], separator: str = "-") -> str:
+    """`taken` is in lower case, since expressions ignore case."""
+    candidates = (f"{name}{separator}{n}" if n > 1 else name for n in count(1))
+    return next(each for each in candidates if each.lower() not in taken)

@@ -1,0 +1,98 @@
+"""What a condition says about the event that starts a run."""
+
+from bot.importer.trees import (
+    FALSE,
+    TRUE,
+    all_of,
+    any_of,
+    comparison,
+    negated,
+    operands,
+    path_of,
+    simplified,
+    substituted,
+    tree,
+)
+from bot.pipeline.expressions.analysis import paths_read
+from bot.pipeline.expressions.tree import Call, Constant, Node, Operation
+
+IS_PULL_REQUEST = tree("github.event_name == 'pull_request'")
+
+_EVENT_NAME = ("github", "event_name")
+_ACTION = ("github", "event", "action")
+_ADDED_LABEL = ("github", "event", "label", "name")
+_LABELS = ("github", "event", "pull_request", "labels", "*", "name")
+
+
+def has_label(label: str) -> Node:
+    quoted = label.replace("'", "''")
+    return tree(f"contains({'.'.join(_LABELS)}, '{quoted}')")
+
+
+def tested_label(node: Node) -> str | None:
+    """The label that the node asks the pull request to have."""
+    match node:
+        case Call(function, (labels, Constant(str(label)))):
+            if function.name == "contains" and path_of(labels) == _LABELS:
+                return label
+        case Operation("==", (test, Constant(True))):
+            return tested_label(test)
+    return None
+
+
+def reads_labels(node: Node) -> bool:
+    return any(path[:4] == _LABELS[:4] for path in paths_read(node))
+
+
+def on_event(node: Node, event: str) -> Node:
+    """What is left of the condition once the event is known."""
+
+    def rule(part: Node) -> Node | None:
+        if path_of(part) == _EVENT_NAME:
+            return Constant(event)
+        if event != "pull_request" and tested_label(part):
+            return FALSE
+        return FALSE if _asks_for_a_tag(part) else None
+
+    return simplified(substituted(node, rule))
+
+
+def _asks_for_a_tag(node: Node) -> bool:
+    match node:
+        case Call(_, (ref, Constant(str(start)))):
+            return path_of(ref) == ("github", "ref") and start.startswith("refs/tags")
+    return False
+
+
+def for_a_commit(node: Node, *, on_push: bool) -> Node:
+    """A run belongs to a commit, so a term holds if pushing or labelling would have made it hold.
+
+    `on_push` says whether a push to the pull request starts the workflow at all.
+    """
+    actions = ["synchronize", "labeled"] if on_push else ["labeled"]
+
+    def converted(term: Node) -> Node:
+        if not {_ACTION, _ADDED_LABEL} & set(paths_read(term)):
+            return term
+        either = any_of(*(_after(action, term) for action in actions))
+        # Left as it is, the term is marked. As `false`, it would skip the job without a word.
+        return term if either == FALSE else either
+
+    return all_of(*map(converted, operands("&&", node)))
+
+
+def _after(action: str, term: Node) -> Node:
+    def rule(part: Node) -> Node | None:
+        match comparison(part):
+            case (path, same, value) if path == _ACTION:
+                if value == action:
+                    return negated(IS_PULL_REQUEST, unless=same)
+                if value in ("synchronize", "labeled") or not same:
+                    return Constant(not same)
+            case (path, same, value) if path == _ADDED_LABEL:
+                if action != "labeled":
+                    return FALSE if same else TRUE
+                return has_label(value) if same else None
+        return None
+
+    return substituted(term, rule)

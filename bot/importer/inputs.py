@@ -1,0 +1,114 @@
+"""Turns the inputs of `workflow_dispatch` and `workflow_call` into the pipeline's."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+from bot.importer.draft import Job, unused_name
+from bot.importer.trees import (
+    comparison,
+    named,
+    names_in,
+    path_of,
+    rewritten,
+    substituted,
+    trees_in,
+)
+from bot.importer.workflow import Keys, Workflow, as_list
+from bot.pipeline.expressions import as_text
+from bot.pipeline.expressions.analysis import paths_read
+from bot.pipeline.expressions.tree import Constant, Node, Operation
+from bot.pipeline.wording import quoted
+
+_PAYLOAD = ("github", "event", "inputs")
+
+
+@dataclass
+class Inputs:
+    declared: Keys = field(default_factory=dict)
+    only_for_calls: set[str] = field(default_factory=set)
+
+    def adopt(self, workflow: Workflow) -> None:
+        """Takes over a workflow's inputs, and renames those that mean something else already."""
+        manual, called = (
+            (workflow.keys["on"].get(event) or {}).get("inputs") or {}
+            for event in ("workflow_dispatch", "workflow_call")
+        )
+        names = {}
+        for original in {**manual, **called}:
+            declaration = _declaration({**called, **manual}[original] or {})
+            name = self._name_for(original, declaration, workflow)
+            if original in manual:
+                self.only_for_calls.discard(name)
+            elif name not in self.declared:
+                self.only_for_calls.add(name)
+            self.declared.setdefault(name, declaration)
+            names[original.lower()] = name
+        workflow.keys = rewritten(workflow.keys, partial(self._renamed, names))
+
+    def settle(self, jobs: list[Job], shared: Keys) -> Keys:
+        """Returns the values for runs that nobody starts by hand, where Actions has no inputs."""
+        texts = [shared, *([job.keys, *(step.keys for step in job.steps)] for job in jobs)]
+        read, trees = names_in(texts), list(trees_in(texts))
+        blanks: Keys = {}
+        for name, declaration in list(self.declared.items()):
+            default = declaration.get("default", next(iter(declaration.get("options", [])), ""))
+            if name in self.only_for_calls and ("inputs", name.lower()) not in read:
+                del self.declared[name]
+            elif default not in ("", False) and any(_needs_blank(t, name, default) for t in trees):
+                blanks[name] = False if declaration["type"] == "boolean" else ""
+                if "" not in declaration.get("options", [""]):
+                    declaration["options"].append("")
+        return blanks
+
+    def _name_for(self, name: str, declaration: Keys, workflow: Workflow) -> str:
+        taken = {each.lower(): each for each in self.declared}
+        if (earlier := taken.get(name.lower())) is None:
+            return name
+        if self.declared[earlier] | {"description": ""} == declaration | {"description": ""}:
+            return earlier
+        renamed = unused_name(f"{workflow.stem}-{name}", taken)
+        workflow.note(
+            workflow.line("on", "workflow_dispatch", "inputs", name),
+            f"The input {quoted(name)} is now {quoted(renamed)}: another workflow has that name.",
+        )
+        return renamed
+
+    def _renamed(self, names: dict[str, str], node: Node) -> Node | None:
+        # In the event's payload a boolean is text, and in `inputs` it is not.
+        match comparison(node):
+            case ((*start, last), same, "true" | "false" as value) if tuple(start) == _PAYLOAD:
+                if last in names and self.declared[names[last]]["type"] == "boolean":
+                    pair = (named("inputs", names[last]), Constant(value == "true"))
+                    return Operation("==" if same else "!=", pair)
+        match path_of(node):
+            case ("inputs", name) | ("github", "event", "inputs", name) if name in names:
+                return named("inputs", names[name])
+        return None
+
+
+def _declaration(written: Keys) -> Keys:
+    kind = written.get("type")
+    declaration: Keys = {"type": kind if kind in ("choice", "boolean") else "string"}
+    if kind == "choice":
+        declaration["options"] = list(as_list(written.get("options")))
+    if (default := written.get("default")) is not None:
+        is_number = isinstance(default, int | float) and kind != "boolean"
+        declaration["default"] = as_text(default) if is_number else default
+    if kind == "boolean" and default in ("true", "false"):
+        declaration["default"] = default == "true"
+    if description := written.get("description"):
+        declaration["description"] = str(description).replace("${{", "{{")
+    return declaration
+
+
+def _needs_blank(node: Node, name: str, default: object) -> bool:
+    """`inputs.arch || 'mi325'` is the same with the default `mi325` as with no value."""
+    path = ("inputs", name.lower())
+
+    def fallback(part: Node) -> Node | None:
+        match part:
+            case Operation("||", (first, Constant(value) as second)):
+                return second if path_of(first) == path and value == default else None
+        return None
+
+    return path in paths_read(substituted(node, fallback))
