@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.engine.benchmarks import comment_for, lasting_steps, tables_of
+from bot.engine.evidence import Dossier, dossier_of
 from bot.engine.parts import Work
 from bot.model import Button, CheckReport, Decision, Event, JobState, JobStatus, Run, Verdict
+from bot.pipeline.command_names import gate_command_name
 from bot.pipeline.load import PipelineError
 from bot.pipeline.schema import PIPELINE_PATH, Permissions
-from bot.policy.commands import gate_command_name
 from bot.policy.facts import Facts
 from bot.policy.sources import pipeline_of
 from bot.policy.verdict import own_verdict
@@ -58,6 +59,7 @@ async def account_of(
         "forks": permissions.forks,
         "url": work.settings.public_url,
         "steps": await lasting_steps(work, facts, decision.jobs),
+        "dossier": await dossier_of(work, facts, jobs),
         "gate_commands": _gate_commands(jobs),
     }
     name = check_name(work.subject.event)
@@ -136,16 +138,22 @@ def _check(
         verdict=verdict,
         title=title[:200],
         summary=summary,
-        annotations=_annotations(counted) if finished else [],
+        annotations=_annotations(counted, values["dossier"]) if finished else [],
         buttons=_buttons(counted, values) if finished else [],
         in_flux=any(job.state.pending for job in jobs),
     )
 
 
-def _annotations(jobs: list[JobStatus]) -> list[Annotation]:
+def _annotations(jobs: list[JobStatus], dossier: Dossier) -> list[Annotation]:
     results = [job.standing.attempt.result for job in jobs if job.standing.attempt]
     placed = [note for result in results if result for note in result.annotations if note.path]
-    return list(dict.fromkeys(placed))[:MAX_ANNOTATIONS]
+    failures = [
+        dossier.failures[job.name]
+        for job in jobs
+        if job.state is JobState.FAILED and job.name in dossier.failures
+    ]
+    tests = [note for evidence in failures for note in evidence.annotations]
+    return list(dict.fromkeys(tests + placed))[:MAX_ANNOTATIONS]
 
 
 def _buttons(jobs: list[JobStatus], values: dict[str, Any]) -> list[Button]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 
+from bot.pipeline.command_names import gate_command_name
 from bot.pipeline.schema import Pipeline
 from bot.policy import gate_commands, run_commands
 from bot.policy.effects import Effect, RefusalError, Reply, Request
@@ -89,10 +90,6 @@ _BUTTONS = {
         Command("re-run", "", Right.RERUN, "is GitHub's Re-run", run_commands.rerun_clicked),
     ]
 }
-
-
-def gate_command_name(label: str) -> str:
-    return "-".join(label.casefold().split())
 
 
 def commands_of(pipeline: Pipeline) -> dict[str, Command]:

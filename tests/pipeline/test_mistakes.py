@@ -2,6 +2,8 @@
 
 import pytest
 
+from bot.pipeline.command_names import BUILT_IN_NAMES
+from bot.policy.commands import BUILT_IN
 from tests.pipeline.files import assert_one_problem, load, problems, with_job
 
 BENCHMARK = "benchmark:\n  run: make\n  results: out.json\n"
@@ -99,11 +101,19 @@ def test_in_a_job(keys, words):
         (f"gates: {{g: {{labels: {'x' * 51}}}}} #!", "50 characters"),
         ("aliases: {/go: ci-help} #!", "with no `/`"),
         ("aliases: {go: /} #!", "no command"),
+        ("aliases:\n  go:\n  - /CI-Help\n  - rerun-faild-ci #!", "`rerun-failed-ci`?"),
+        ("gates: {g: {labels: Run CI}}\naliases:\n  a: run-ci x=1\n  b: runci #!", "`run-ci`?"),
+        ("aliases:\n  a: ci-help\n  b: a #!", "an alias itself"),
+        ("gates: {g: {labels: {a: b}}} #!\naliases: {go: a}", "`labels`"),
     ],
     ids=lambda value: value[:40],
 )
 def test_at_the_top(top, words):
     assert_one_problem(with_job(top=top), words)
+
+
+def test_an_alias_may_name_exactly_the_commands_that_the_bot_has():
+    assert set(BUILT_IN_NAMES) == {command.name for command in BUILT_IN}
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from bot.pipeline.checks.aliases import alias_mistakes
 from bot.pipeline.checks.expressions import expression_mistakes
 from bot.pipeline.checks.jobs import job_mistakes
 from bot.pipeline.checks.leaks import leak_mistakes
@@ -18,6 +19,7 @@ def mistakes(pipeline: Pipeline) -> Iterator[Mistake]:
         yield Mistake(("jobs",), f"The file has over {MAX_JOBS:,} jobs. Fold some into matrices.")
         return
     yield from setting_mistakes(pipeline)
+    yield from alias_mistakes(pipeline)
     yield from job_mistakes(pipeline)
     yield from matrix_mistakes(pipeline)
     yield from expression_mistakes(pipeline)
