@@ -111,6 +111,8 @@ class Subject(Value):
     head_since: float | None = None
     """Since when every event and every read has named the hint's head."""
     doubted_since: float | None = None
+    doubts: int = 0
+    """How many reads in a row have fallen short of the hint."""
 
 
 class Act(Value):
@@ -205,6 +207,10 @@ class Attempt(Value):
     started_at: float | None = None
     finished_at: float | None = None
     artifact: ArtifactRef | None = None
+    outlook: str | None = None
+    """While it is queued: its place and estimate, or why no runner matches."""
+    reused_from: str | None = None
+    """The attempt that really ran, and has the log."""
 
     @property
     def outcome(self) -> Outcome | None:
@@ -230,6 +236,13 @@ class Runner(Value):
     seen_at: float | None = None
 
 
+class Pause(Value):
+    reason: str | None = None
+    """None while the repository is not paused."""
+    since: float = 0
+    """When it was last paused or resumed."""
+
+
 class OtherCheck(Value):
     name: str
     state: Literal["pending", "passed", "skipped", "failed"]
@@ -244,6 +257,7 @@ class Snapshot:
     trusted: bool = False
     approved_by: str | None = None
     cooldown_until: float = 0
+    pause: Pause = field(default_factory=Pause)
     other_checks: list[OtherCheck] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
@@ -289,7 +303,6 @@ class Start:
     task: Task | None
     metered: bool = False
     """Whether it uses up its author's cooldown."""
-    avoid_runner: str | None = None
 
 
 @dataclass(frozen=True)
@@ -320,6 +333,8 @@ class JobStatus:
     """False for baseline builds and chosen tests, which never decide the verdict."""
     own_check: bool = False
     builds_baseline: bool = False
+    leg: str = ""
+    """Its name without what inputs, a baseline or chosen tests add to it."""
 
     @property
     def state(self) -> JobState:

@@ -10,7 +10,16 @@ import click
 from pydantic import BaseModel, ValidationError
 
 from bot import results as benchmarks
-from bot.results import CaseResult, Comparison, Measurement, ReadOptions, Round, Rules, Verdict
+from bot.results import (
+    CaseResult,
+    Comparison,
+    Measurement,
+    ReadOptions,
+    Round,
+    Rules,
+    Verdict,
+    junit,
+)
 
 Command = TypeVar("Command", bound=Callable[..., None])
 Model = TypeVar("Model", bound=BaseModel)
@@ -47,8 +56,12 @@ def _reading_flags(command: Command) -> Command:
 @click.argument("file", type=click.Path(path_type=Path))
 @_reading_flags
 def results(file: Path, as_json: bool, **flags: Any) -> None:
-    """Show the measurements in a benchmark's results FILE."""
-    measurements = _read(file, _read_options(**flags))
+    """Show the measurements in a benchmark's results FILE, or the tests in a JUnit report."""
+    data = _read(file)
+    if junit.looks_like_xml(data):
+        _print_tests(data, file, as_json)
+        return
+    measurements = _measurements(data, file, _read_options(**flags))
     numbers = [
         each.model_copy(update={"value": value})
         for each in measurements
@@ -100,7 +113,10 @@ def compare(
     options = _read_options(**flags)
     rules = _validated(Rules, thresholds=[*map(_threshold, thresholds)], max_rounds=max_rounds)
     rounds = [
-        Round(base=_read(base, options), head=_read(head, options))
+        Round(
+            base=_measurements(_read(base), base, options),
+            head=_measurements(_read(head), head, options),
+        )
         for base, head in zip(bases, heads, strict=True)
     ]
     comparison = benchmarks.compare(rounds, rules, final=final)
@@ -142,19 +158,36 @@ def _validated(model: type[Model], **values: Any) -> Model:
         raise click.UsageError(f"{first['loc'][0]}: {message}") from None
 
 
-def _read(file: Path, options: ReadOptions) -> list[Measurement]:
+def _read(file: Path) -> bytes:
+    """One byte past the limits at most, so that the readers can refuse it."""
     try:
         with file.open("rb") as stream:
-            data = stream.read(benchmarks.MAX_RESULTS_BYTES + 1)
-        measurements = benchmarks.read_measurements(data, str(file), options, qualify=False)
+            return stream.read(max(benchmarks.MAX_RESULTS_BYTES, junit.MAX_JUNIT_BYTES) + 1)
     except OSError as error:
         raise BadInput(f"{file}: {error.strerror}") from None
+
+
+def _measurements(data: bytes, file: Path, options: ReadOptions) -> list[Measurement]:
+    try:
+        measurements = benchmarks.read_measurements(data, str(file), options, qualify=False)
     except benchmarks.ResultsError as error:
         raise BadInput(str(error)) from None
     for each in measurements:
         if each.problem and not each.skipped:
             click.echo(f"{file}: {each.case} ({each.metric}): {each.problem}", err=True)
     return measurements
+
+
+def _print_tests(data: bytes, file: Path, as_json: bool) -> None:
+    try:
+        tests = junit.read_tests(data, str(file))
+    except benchmarks.ResultsError as error:
+        raise BadInput(str(error)) from None
+    if as_json:
+        rows = [test.model_dump(include={"name", "outcome"}) for test in tests]
+        click.echo(json.dumps({"measurements": [], "tests": rows}, indent=2))
+    else:
+        _print_table(["outcome", "test"], [[test.outcome, test.name] for test in tests])
 
 
 def _measurement_row(each: Measurement) -> list[str]:

@@ -74,8 +74,12 @@ async def lasting_steps(work: Work, facts: Facts, jobs: list[JobStatus]) -> list
     for attempt in filter(None, (job.standing.attempt for job in jobs)):
         if attempt.result and attempt.result.measurements:
             async with work.store.transaction() as tx:
-                past = await tx.attempts.pushed(
-                    subject.repository.id, branch, attempt.job, facts.run.id, HISTORY_LENGTH
+                past = await tx.attempts.on_branch(
+                    subject.repository.id,
+                    branch,
+                    attempt.job,
+                    limit=HISTORY_LENGTH,
+                    up_to_run=facts.run.id,
                 )
             points = [
                 Point(each.sha, each.attempt.result.measurements)

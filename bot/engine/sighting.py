@@ -42,7 +42,8 @@ async def _settled_pull(work: Work) -> PullRequest:
     async with work.store.transaction() as tx:
         subject = await tx.subjects.get(work.subject.id)  # An event may have come meanwhile.
         doubtful = subject.hint is not None and pull.state.falls_short_of(subject.hint)
-        if not doubtful or now - (subject.doubted_since or now) >= work.settings.settle_seconds:
+        waited = now - (subject.doubted_since or now) >= work.settings.settle_seconds
+        if not doubtful or (waited and subject.doubts >= REREADS):
             await tx.subjects.observe(subject.id, pull.state, now)
             return pull
         await tx.subjects.doubt(subject.id, subject.doubted_since or now)

@@ -84,7 +84,7 @@ class _Walk:
         except (ExpressionError, MatrixError) as error:
             return [replace(whole, obstacle=whole.obstacle or _mistake(error))]
         return [
-            replace(whole, name=leg.name, matrix=leg.matrix, index=index)
+            replace(whole, name=leg.name, leg=leg.name, matrix=leg.matrix, index=index)
             for index, leg in enumerate(found)
         ]
 
@@ -125,6 +125,7 @@ class _Walk:
             counted=unit.counted,
             own_check=unit.job.check and unit.counted,
             builds_baseline=unit.baseline is not None,
+            leg=unit.leg,
         )
         self.units[unit.name], self.statuses[unit.name] = unit, status
         return status

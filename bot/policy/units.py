@@ -20,6 +20,7 @@ class Unit:
     inputs: Inputs
     needs: Mapping[str, Sequence[JobStatus]]
     obstacle: Standing | None = None
+    leg: str = ""
     matrix: Mapping[str, JsonValue] = field(default_factory=dict)
     siblings: tuple[str, ...] = ()
     """The names of the job's legs, this one included."""

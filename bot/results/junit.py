@@ -35,6 +35,7 @@ class Case(BaseModel):
 class TestReport(BaseModel):
     """What a job's reports come to. It is evidence only: the exit code decides the job."""
 
+    __test__ = False  # pytest would go by its name.
     model_config = ConfigDict(frozen=True)
 
     counts: dict[CaseOutcome, int] = {}
@@ -45,7 +46,11 @@ class TestReport(BaseModel):
     def clears(self, name: str) -> bool:
         """Whether tests ran, and this one is known not to be among their failures."""
         whole = len(self.failed) == self.counts.get("failed", 0) and not self.problems
-        return bool(self.counts) and whole and all(case.name != name for case in self.failed)
+        return self.ran > 0 and whole and all(case.name != name for case in self.failed)
+
+    @property
+    def ran(self) -> int:
+        return sum(self.counts.values()) - self.counts.get("skipped", 0)
 
 
 def report_tests(files: Mapping[str, bytes]) -> TestReport:
@@ -121,7 +126,7 @@ def _with_cause(name: str, outcome: CaseOutcome, case: Element, cause: Element) 
     ]
     for path, line in places:
         inside = path and not path.startswith(("/", "..")) and "lib/python" not in path
-        if path and inside and re.fullmatch(r"\d{1,9}", line or ""):
+        if path and inside and line and re.fullmatch(r"\d{1,9}", line):
             path = path.removeprefix("./")[:500]
             return Case(name=name, outcome=outcome, message=message, path=path, line=int(line))
     return Case(name=name, outcome=outcome, message=message)

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, func, insert, select, update
 
-from bot.model import Attempt, Event, Phase, Value
+from bot.model import Attempt, Event, Phase, Run, Value
 from bot.protocol import ArtifactRef, Outcome, Result
 from bot.store.queries import Queries
 from bot.store.tables import attempts, runs, subjects
@@ -15,6 +15,12 @@ from bot.store.tables import attempts, runs, subjects
 class PastAttempt(Value):
     sha: str
     attempt: Attempt
+
+
+class EarlierAttempt(Attempt):
+    sha: str
+    fingerprint: str | None
+    artifact_expires_at: float | None
 
 
 class Attempts(Queries):
@@ -39,6 +45,19 @@ class Attempts(Queries):
     async def of_run(self, run_id: int) -> list[Attempt]:
         mine = select(attempts).where(attempts.c.run_id == run_id)
         return await self._all(Attempt, mine.order_by(attempts.c.place))
+
+    async def of_job(self, run_id: int, job: str) -> list[Attempt]:
+        mine = select(attempts).filter_by(run_id=run_id, job=job)
+        return await self._all(Attempt, mine.order_by(attempts.c.place))
+
+    async def on_subject(self, subject_id: int, job: str, limit: int = 100) -> list[EarlierAttempt]:
+        """A job's latest attempts on any commit of a subject, newest first."""
+        found = (
+            select(attempts, runs.c.head_sha.label("sha"))
+            .join(runs)
+            .where(runs.c.subject_id == subject_id, attempts.c.job == job)
+        )
+        return await self._all(EarlierAttempt, found.order_by(attempts.c.place.desc()).limit(limit))
 
     async def finish(self, attempt_id: str, result: Result, now: float) -> bool:
         """False if it had finished already: the first word stands."""
@@ -70,14 +89,27 @@ class Attempts(Queries):
         old = update(attempts).where(attempts.c.artifact_expires_at <= now)
         return await self._values(old.values(artifact_expires_at=None).returning(attempts.c.id))
 
-    async def pushed(
-        self, repository_id: int, branch: str, job: str, up_to_run: int, limit: int
+    async def before_on_commit(self, run: Run) -> list[Attempt]:
+        """Those of the subject's earlier runs of the same commit."""
+        same = (runs.c.subject_id == run.subject_id) & (runs.c.head_sha == run.pins.head_sha)
+        found = select(attempts).join(runs).where(same, runs.c.id < run.id)
+        return await self._all(Attempt, found.order_by(attempts.c.place))
+
+    async def on_branch(
+        self,
+        repository_id: int,
+        branch: str,
+        job: str,
+        *,
+        limit: int,
+        events: Collection[Event] = (Event.PUSH,),
+        up_to_run: int = 2**31 - 1,
     ) -> list[PastAttempt]:
-        """A job's latest finished attempts on a pushed branch, oldest first."""
+        """A job's latest finished attempts on a branch, oldest first."""
         rows = await self._rows(
             select(attempts, runs.c.head_sha)
             .select_from(attempts.join(runs).join(subjects))
-            .where(subjects.c.repository_id == repository_id, subjects.c.event == Event.PUSH)
+            .where(subjects.c.repository_id == repository_id, subjects.c.event.in_(events))
             .where(subjects.c.branch == branch, attempts.c.job == job, runs.c.id <= up_to_run)
             .where(attempts.c.phase == Phase.DONE, ~attempts.c.dismissed)
             .order_by(runs.c.id.desc(), attempts.c.place.desc())

@@ -15,7 +15,10 @@ from bot.store.acts import Acts
 from bot.store.attempts import Attempts
 from bot.store.blobs import Blobs
 from bot.store.caches import Caches
+from bot.store.flakes import Flakes
 from bot.store.leases import Leases
+from bot.store.pauses import Pauses
+from bot.store.queue import Queue
 from bot.store.repositories import Repositories
 from bot.store.runners import Runners
 from bot.store.runs import Runs
@@ -33,7 +36,10 @@ class Transaction:
         self.acts = Acts(connection)
         self.attempts = Attempts(connection)
         self.caches = Caches(connection)
+        self.flakes = Flakes(connection)
         self.leases = Leases(connection)
+        self.pauses = Pauses(connection)
+        self.queue = Queue(connection)
         self.repositories = Repositories(connection)
         self.runners = Runners(connection)
         self.runs = Runs(connection)

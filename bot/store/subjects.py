@@ -70,7 +70,7 @@ class Subjects(Queries):
     async def observe(self, subject_id: int, state: PullState, now: float) -> None:
         """Notes what an event or a read says of a pull request."""
         known = await self._value(select(subjects.c.hint).where(subjects.c.id == subject_id))
-        values: dict[str, Any] = {"hint": state, "doubted_since": None}
+        values: dict[str, Any] = {"hint": state, "doubted_since": None, "doubts": 0}
         if known is None or known.head_sha != state.head_sha:
             values["head_since"] = now
         await self._set(subject_id, **values)
@@ -82,7 +82,7 @@ class Subjects(Queries):
         await self._set(subject_id, hint=hint.model_copy(update={"labels": expected}))
 
     async def doubt(self, subject_id: int, now: float) -> None:
-        await self._set(subject_id, doubted_since=now)
+        await self._set(subject_id, doubted_since=now, doubts=subjects.c.doubts + 1)
 
     async def has_successor(self, subject: Subject, tip: str | None) -> bool:
         """Whether a later run of the branch has begun; for a push, the run of the live tip."""

@@ -21,7 +21,9 @@ from sqlalchemy import (
 )
 
 from bot.model import Act, Answer, CheckReport, Origin, Pins, PullState, Wishes
-from bot.protocol import ArtifactRef, Gpu, Offer, Result, Task
+from bot.policy.gpu_records import GpuRecord
+from bot.policy.shapes import Avoid, Shape
+from bot.protocol import ArtifactRef, Gpu, Health, Offer, Result, Task
 
 
 class Document(TypeDecorator[Any]):
@@ -93,6 +95,7 @@ subjects = Table(
     Column("hint", Document(PullState)),
     Column("head_since", Double),
     Column("doubted_since", Double),
+    required("doubts", Integer, default=0),
     required("wakes", Integer, default=0),
     Column("due_at", Double, index=True),
     required("failures", Integer, default=0),
@@ -154,6 +157,37 @@ runners = Table(
     required("repositories", Document(list[str])),
     Column("offer", Document(Offer)),
     Column("seen_at", Double),
+    required("health", Document(Health), default=Health()),
+    required("records", Document(dict[str, GpuRecord]), default={}),
+    Column("drained", Text),
+    required("listening_until", Double, default=0),
+    required("declines", Integer, default=0),
+    required("resting_until", Double, default=0),
+)
+
+shapes = Table(
+    "shapes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    repository_id(),
+    required("shape", Document(Shape)),
+    UniqueConstraint("repository_id", "shape"),
+)
+
+durations = Table(
+    "durations",
+    metadata,
+    repository_id(primary_key=True),
+    Column("job", Text, primary_key=True),
+    required("seconds", Document(list[float])),
+)
+
+pauses = Table(
+    "pauses",
+    metadata,
+    repository_id(primary_key=True),
+    Column("reason", Text),
+    required("since", Double),
 )
 
 attempts = Table(
@@ -166,9 +200,19 @@ attempts = Table(
     required("number", Integer),
     required("phase", Text),
     required("created_at", Double),
+    # What the scheduler reads comes before the task, which is long.
+    Column("shape_id", Integer, ForeignKey("shapes.id")),
+    Column("author", Text),
+    Column("priority", Integer),
+    Column("turn", Double),
+    Column("turn_ends", Double),
+    Column("expected_seconds", Double),
+    Column("avoid", Document(Avoid)),
+    Column("outlook", Text),
+    required("outlook_at", Double, default=0),
     Column("task", Document(Task)),
     required("metered", Boolean, default=False),
-    Column("avoid_runner", Text),
+    Column("reused_from", Text),
     Column("fingerprint", Text, index=True),
     required("dismissed", Boolean, default=False),
     Column("runner", Text),
@@ -177,14 +221,26 @@ attempts = Table(
     Column("lease_until", Double),
     # True from the claim until the runner confirms its clean-up; till then its GPUs are taken.
     required("occupying", Boolean, default=False),
-    Column("started_at", Double),
+    Column("started_at", Double, index=True),
     Column("finished_at", Double),
     Column("result", Document(Result)),
     Column("artifact", Document(ArtifactRef)),
     Column("artifact_expires_at", Double, index=True),
     UniqueConstraint("run_id", "job", "number"),
-    Index("ix_attempts_phase", "phase", "place"),
+    Index("ix_attempts_queue", "phase", "shape_id", "priority", "turn", "place"),
+    Index("ix_attempts_backlog", "author", "phase", "turn_ends"),
     Index("ix_attempts_occupying", "occupying", "runner"),
+)
+
+flakes = Table(
+    "flakes",
+    metadata,
+    repository_id(primary_key=True),
+    Column("job", Text, primary_key=True),
+    # Empty where the job names no test.
+    Column("test", Text, primary_key=True),
+    Column("sha", Text, primary_key=True),
+    required("seen_at", Double, index=True),
 )
 
 image_pins = Table(

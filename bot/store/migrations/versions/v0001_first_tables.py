@@ -31,6 +31,12 @@ def upgrade() -> None:
         sa.Column("repositories", sa.Text(), nullable=False),
         sa.Column("offer", sa.Text(), nullable=True),
         sa.Column("seen_at", sa.Double(), nullable=True),
+        sa.Column("health", sa.Text(), nullable=False),
+        sa.Column("records", sa.Text(), nullable=False),
+        sa.Column("drained", sa.Text(), nullable=True),
+        sa.Column("listening_until", sa.Double(), nullable=False),
+        sa.Column("declines", sa.Integer(), nullable=False),
+        sa.Column("resting_until", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("name"),
         sa.UniqueConstraint("token_hash"),
@@ -55,6 +61,42 @@ def upgrade() -> None:
             ["repositories.id"],
         ),
         sa.PrimaryKeyConstraint("repository_id", "scope", "key"),
+    )
+    op.create_table(
+        "durations",
+        sa.Column("repository_id", sa.BigInteger(), nullable=False),
+        sa.Column("job", sa.Text(), nullable=False),
+        sa.Column("seconds", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["repository_id"],
+            ["repositories.id"],
+        ),
+        sa.PrimaryKeyConstraint("repository_id", "job"),
+    )
+    op.create_table(
+        "flakes",
+        sa.Column("repository_id", sa.BigInteger(), nullable=False),
+        sa.Column("job", sa.Text(), nullable=False),
+        sa.Column("test", sa.Text(), nullable=False),
+        sa.Column("sha", sa.Text(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["repository_id"],
+            ["repositories.id"],
+        ),
+        sa.PrimaryKeyConstraint("repository_id", "job", "test", "sha"),
+    )
+    op.create_index(op.f("ix_flakes_seen_at"), "flakes", ["seen_at"], unique=False)
+    op.create_table(
+        "pauses",
+        sa.Column("repository_id", sa.BigInteger(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("since", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["repository_id"],
+            ["repositories.id"],
+        ),
+        sa.PrimaryKeyConstraint("repository_id"),
     )
     op.create_table(
         "secrets",
@@ -85,6 +127,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("repository_id", "sha", "name"),
     )
     op.create_table(
+        "shapes",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("repository_id", sa.BigInteger(), nullable=False),
+        sa.Column("shape", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["repository_id"],
+            ["repositories.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("repository_id", "shape"),
+    )
+    op.create_table(
         "subjects",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("repository_id", sa.BigInteger(), nullable=False),
@@ -96,6 +150,7 @@ def upgrade() -> None:
         sa.Column("hint", sa.Text(), nullable=True),
         sa.Column("head_since", sa.Double(), nullable=True),
         sa.Column("doubted_since", sa.Double(), nullable=True),
+        sa.Column("doubts", sa.Integer(), nullable=False),
         sa.Column("wakes", sa.Integer(), nullable=False),
         sa.Column("due_at", sa.Double(), nullable=True),
         sa.Column("failures", sa.Integer(), nullable=False),
@@ -190,9 +245,18 @@ def upgrade() -> None:
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("phase", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("shape_id", sa.Integer(), nullable=True),
+        sa.Column("author", sa.Text(), nullable=True),
+        sa.Column("priority", sa.Integer(), nullable=True),
+        sa.Column("turn", sa.Double(), nullable=True),
+        sa.Column("turn_ends", sa.Double(), nullable=True),
+        sa.Column("expected_seconds", sa.Double(), nullable=True),
+        sa.Column("avoid", sa.Text(), nullable=True),
+        sa.Column("outlook", sa.Text(), nullable=True),
+        sa.Column("outlook_at", sa.Double(), nullable=False),
         sa.Column("task", sa.Text(), nullable=True),
         sa.Column("metered", sa.Boolean(), nullable=False),
-        sa.Column("avoid_runner", sa.Text(), nullable=True),
+        sa.Column("reused_from", sa.Text(), nullable=True),
         sa.Column("fingerprint", sa.Text(), nullable=True),
         sa.Column("dismissed", sa.Boolean(), nullable=False),
         sa.Column("runner", sa.Text(), nullable=True),
@@ -209,6 +273,10 @@ def upgrade() -> None:
             ["run_id"],
             ["runs.id"],
         ),
+        sa.ForeignKeyConstraint(
+            ["shape_id"],
+            ["shapes.id"],
+        ),
         sa.PrimaryKeyConstraint("place"),
         sa.UniqueConstraint("id"),
         sa.UniqueConstraint("run_id", "job", "number"),
@@ -216,9 +284,18 @@ def upgrade() -> None:
     op.create_index(
         op.f("ix_attempts_artifact_expires_at"), "attempts", ["artifact_expires_at"], unique=False
     )
+    op.create_index(
+        "ix_attempts_backlog", "attempts", ["author", "phase", "turn_ends"], unique=False
+    )
     op.create_index(op.f("ix_attempts_fingerprint"), "attempts", ["fingerprint"], unique=False)
     op.create_index("ix_attempts_occupying", "attempts", ["occupying", "runner"], unique=False)
-    op.create_index("ix_attempts_phase", "attempts", ["phase", "place"], unique=False)
+    op.create_index(
+        "ix_attempts_queue",
+        "attempts",
+        ["phase", "shape_id", "priority", "turn", "place"],
+        unique=False,
+    )
+    op.create_index(op.f("ix_attempts_started_at"), "attempts", ["started_at"], unique=False)
     op.create_table(
         "image_pins",
         sa.Column("run_id", sa.Integer(), nullable=False),

@@ -1,0 +1,126 @@
+"""What failed, and whether it is the commit's doing. Evidence never changes a verdict."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from bot.model import Attempt, JobStatus
+from bot.pipeline.inputs import input_values
+from bot.pipeline.schema import Pipeline
+from bot.protocol import Annotation, Outcome
+from bot.results.junit import Case, TestReport
+
+FLAKE_DAYS = 14
+WHOLE_JOB = Case(name="", outcome="failed")
+"""Stands for a failure that no report pins on a test."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    case: Case
+    on_base: Literal["fails", "clear"] | None
+    passed_on_this_commit: bool
+    recent_flakes: int
+
+
+@dataclass(frozen=True)
+class Evidence:
+    findings: list[Finding]
+    base_sha: str | None
+    reproduce: str
+
+    @property
+    def names_tests(self) -> bool:
+        return self.findings[0].case is not WHOLE_JOB
+
+    @property
+    def annotations(self) -> list[Annotation]:
+        return [
+            Annotation(
+                level="failure",
+                title=case.name,
+                message=case.message,
+                path=case.path,
+                line=case.line,
+            )
+            for case in (finding.case for finding in self.findings)
+            if case.path
+        ]
+
+
+def findings_of(
+    failure: Attempt,
+    same_commit: Sequence[Attempt],
+    base: Attempt | None,
+    flakes: Mapping[str, int],
+) -> list[Finding]:
+    return [
+        Finding(
+            case,
+            on_base=_on_base(case, base),
+            passed_on_this_commit=any(_passed(case, failure, other) for other in same_commit),
+            recent_flakes=flakes.get(case.name, 0),
+        )
+        for case in _failures(failure)
+    ]
+
+
+def flaky_tests(same_commit: Sequence[Attempt]) -> list[str]:
+    """Those that failed and passed, in one attempt or in two. The job as a whole is ""."""
+    across = [
+        case.name
+        for attempt in same_commit
+        for case in _failures(attempt)
+        if any(_passed(case, attempt, other) for other in same_commit)
+    ]
+    within = [case.name for attempt in same_commit for case in _report(attempt).flaky]
+    return list(dict.fromkeys(across + within))
+
+
+def is_judged(attempt: Attempt) -> bool:
+    """Whether its steps came to a result of their own."""
+    return attempt.outcome in (Outcome.PASSED, Outcome.FAILED, Outcome.TIMED_OUT)
+
+
+def reproduce_line(job: JobStatus, pipeline: Pipeline) -> str:
+    task = job.standing.attempt.task if job.standing.attempt else None
+    inputs = task.contexts["inputs"] if task else {}
+    assert isinstance(inputs, dict)
+    defaults = input_values(pipeline.inputs, {})
+    words = ["flopgate", "run", job.leg]
+    for name, value in inputs.items():
+        if value != defaults.get(name):
+            words += [
+                "--input",
+                f"{name}={str(value).lower() if value in (True, False) else value}",
+            ]
+    return shlex.join(words)
+
+
+def _report(attempt: Attempt) -> TestReport:
+    return (attempt.result and attempt.result.tests) or TestReport()
+
+
+def _failures(attempt: Attempt) -> list[Case]:
+    if not is_judged(attempt) or attempt.outcome is Outcome.PASSED:
+        return []
+    return _report(attempt).failed or [WHOLE_JOB]
+
+
+def _passed(case: Case, failure: Attempt, other: Attempt) -> bool:
+    if case is WHOLE_JOB:
+        return other.outcome is Outcome.PASSED
+    # A run that stopped at an earlier failure may never have reached this test.
+    went_as_far = other.outcome is Outcome.PASSED or _report(other).ran >= _report(failure).ran
+    return is_judged(other) and went_as_far and _report(other).clears(case.name)
+
+
+def _on_base(case: Case, base: Attempt | None) -> Literal["fails", "clear"] | None:
+    if base is None:
+        return None
+    if case is WHOLE_JOB:
+        return "clear" if base.outcome is Outcome.PASSED else "fails"
+    if any(other.name == case.name for other in _report(base).failed):
+        return "fails"
+    return "clear" if _report(base).clears(case.name) else None
