@@ -21,10 +21,11 @@ async def serving(parts: Parts, listener: socket.socket) -> AsyncIterator[None]:
     engine = forward_rings(parts, settings.redis_url) if settings.redis_url else run_engine(parts)
     # Leases expire here, not in workers: only a process that runners can reach may blame them.
     leases = every(settings.tick_seconds, parts.fleet.expire_leases)
+    outlooks = every(settings.tick_seconds, parts.fleet.review_queue)
     runner = web.AppRunner(make_app(parts), access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
-        async with in_background(engine, leases):
+        async with in_background(engine, leases, outlooks):
             await web.SockSite(runner, listener).start()
             yield
     finally:

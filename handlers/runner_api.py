@@ -13,6 +13,7 @@ from bot.protocol import (
     MAX_RESULT_BYTES,
     PREFIX,
     GitToken,
+    Health,
     ImagePin,
     LogOffset,
     Offer,
@@ -31,7 +32,6 @@ from handlers.common import (
 )
 
 ATTEMPT = f"{PREFIX}/attempts/{{attempt}}"
-CLAIM_SECONDS = 25
 RENEW_SECONDS = 15
 # Another process may have queued or cancelled something, and its bell is not heard here.
 POLL_SECONDS = 1
@@ -43,13 +43,24 @@ routes = web.RouteTableDef()
 @routes.post(f"{PREFIX}/claim")
 async def claim(request: web.Request) -> web.Response:
     fleet, runner = request.app[PARTS].fleet, await _runner(request)
-    await fleet.check_in(runner, parsed(Offer, await body_of(request, MAX_MESSAGE_BYTES)))
-    deadline = time.monotonic() + CLAIM_SECONDS
-    while time.monotonic() < deadline and _can_wait(request):
-        news = fleet.news.next_ring()
-        if assignment := await fleet.claim(await _runner(request)):
-            return answer(assignment)
-        await wait_for(news, POLL_SECONDS)
+    until = await fleet.check_in(runner, parsed(Offer, await body_of(request, MAX_MESSAGE_BYTES)))
+    try:
+        while fleet.clock() < until and _can_wait(request):
+            news = fleet.news.next_ring()
+            has_word = await fleet.has_word_for(runner)
+            if has_word and (assignment := await fleet.claim(await _runner(request))):
+                return answer(assignment)
+            await wait_for(news, POLL_SECONDS)
+        return web.Response(status=204)
+    finally:
+        await fleet.check_out(runner, until, hung_up=not _can_wait(request))
+
+
+@routes.post(f"{PREFIX}/health")
+async def report_health(request: web.Request) -> web.Response:
+    runner = await _runner(request)
+    health = parsed(Health, await body_of(request, MAX_MESSAGE_BYTES))
+    await request.app[PARTS].fleet.report_health(runner, health)
     return web.Response(status=204)
 
 

@@ -17,9 +17,10 @@ async def gather(work: Work, pull: PullRequest | None, people: People) -> Facts:
         subject, run = await tx.subjects.get(work.subject.id), await tx.runs.latest(work.subject.id)
         assert run
         attempts = await tx.attempts.of_run(run.id)
+        pause = await tx.pauses.of(subject.repository.id)
     await read_ahead(run.pins.base_file, run.pins.head_file)
     pipeline = _usable_pipeline(run)
-    snapshot = Snapshot(subject, pull, trusted=True)
+    snapshot = Snapshot(subject, pull, trusted=True, pause=pause)
     if pull and pull.fork:
         snapshot = await _with_trust(snapshot, pull, work, people)
     if pull and people.permissions.cooldown_minutes:

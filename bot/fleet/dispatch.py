@@ -2,18 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import structlog
 
 from bot.fleet.bell import Bell
-from bot.fleet.scheduler import choose
+from bot.fleet.health import note_pass, note_probe, note_result
+from bot.fleet.outlooks import review
+from bot.fleet.planner import Planner
+from bot.fleet.scheduler import Placement, still_fits
 from bot.fleet.secrets import named_secrets, secrets_for
-from bot.model import Attempt, Runner
-from bot.protocol import Assignment, Gpu, Offer, Outcome, Result
+from bot.fleet.survey import host_of
+from bot.model import Attempt, Phase, Runner
+from bot.protocol import Assignment, Gpu, Health, Offer, Outcome, Result
 from bot.settings import Settings
 from bot.store.database import Store, Transaction
 from bot.store.secrets import SealError
 from bot.store.tokens import new_token
+
+CLAIM_SECONDS = 25
+# A runner asks again at once, so the plan goes on counting on it for this long.
+BETWEEN_CLAIMS_SECONDS = 2
 
 log = structlog.get_logger()
 
@@ -25,36 +34,71 @@ class Fleet:
     clock: Callable[[], float]
     doorbell: Bell
     news: Bell = field(default_factory=Bell)
-    """Rung when an attempt is queued, stopped or cleaned up."""
+    """Rung when an attempt is queued, stopped or cleaned up, or a machine changes."""
     closed: bool = False
     _listening_since: float = 0
     _last_look: float = 0
+
+    @cached_property
+    def _planner(self) -> Planner:
+        return Planner(self.store, self.clock, self.news)
 
     def close(self) -> None:
         """Ends the long polls, so that the process can stop."""
         self.closed = True
         self.news.ring()
 
-    async def check_in(self, runner: Runner, offer: Offer) -> None:
-        """Frees what the runner no longer holds: it restarted, or never got the assignment."""
+    async def check_in(self, runner: Runner, offer: Offer) -> float:
+        """Begins a request for work, and returns when it ends.
+
+        Frees what the runner no longer holds: it restarted, or never got the assignment.
+        """
+        now = self.clock()
+        until = now + CLAIM_SECONDS
         async with self.store.transaction() as tx:
-            await tx.runners.seen(runner.id, offer, self.clock())
-            occupying = await tx.leases.occupying(runner.name)
-            gone = [attempt for attempt in occupying if attempt.id not in offer.holding]
-            for attempt in gone:
+            machine = await tx.runners.lock(runner.name)
+            changed = await note_probe(tx, machine, offer.health, now, repeated=True)
+            await tx.runners.change(runner.name, offer=offer, listening_until=until)
+            occupants = await tx.leases.occupants(runner.name)
+            gone = [occupant.id for occupant in occupants if occupant.id not in offer.holding]
+            for attempt_id in gone:
+                attempt = await tx.attempts.get(attempt_id)
+                assert attempt
                 await self._fault(tx, attempt, "The runner restarted, or lost the job.")
-            await tx.leases.vacate([attempt.id for attempt in gone])
+                await tx.leases.vacate([attempt_id])
         if gone:
             self._announce()
+        elif changed or machine.listening_until <= now or not _same_machine(machine.offer, offer):
+            self.news.ring()
+        return until
+
+    async def check_out(self, runner: Runner, until: float, *, hung_up: bool) -> None:
+        """Ends a request for work, so that no job is kept for a runner that has left."""
+        at = self.clock() + (0 if hung_up else BETWEEN_CLAIMS_SECONDS)
+        async with self.store.transaction() as tx:
+            await tx.runners.stop_listening(runner.name, planned=until, at=at)
+        if hung_up:
+            self.news.ring()
+
+    async def report_health(self, runner: Runner, health: Health) -> None:
+        async with self.store.transaction() as tx:
+            changed = await note_probe(tx, await tx.runners.lock(runner.name), health, self.clock())
+        if changed:
+            self.news.ring()
+
+    async def has_word_for(self, runner: Runner) -> bool:
+        """Whether there is a job for the runner, or its token is gone. Cheap to ask."""
+        plan = await self._planner.current()
+        return runner.name in plan.next_for or runner.name not in plan.registered
 
     async def claim(self, runner: Runner) -> Assignment | None:
+        placement = (await self._planner.current()).next_for.get(runner.name)
+        if placement is None:
+            return None
         async with self.store.transaction() as tx:
-            occupying, queue = await tx.leases.occupying(runner.name), await tx.leases.queue()
-            choice = choose(runner, occupying, queue, await tx.runners.all(), self.clock())
-            if choice is None:
-                return None
-            assignment = await self._assign(tx, runner, *choice)
-        self._announce()
+            assignment = await self._take(tx, placement)
+        if assignment:
+            self._announce()
         return assignment
 
     async def renew(self, attempt_id: str) -> bool:
@@ -66,11 +110,17 @@ class Fleet:
         if result.outcome is Outcome.CANCELLED:
             # Had the server cancelled it, this would come too late. So the machine gave up.
             result = result.model_copy(update={"outcome": Outcome.MACHINE_FAULT})
+        now = self.clock()
         async with self.store.transaction() as tx:
-            await tx.leases.vacate([attempt.id])
-            counts = await tx.attempts.finish(attempt.id, result, self.clock())
+            # One transaction, so that no GPU is ever free with its last probe unrecorded.
+            if await tx.leases.vacate([attempt.id]):
+                await note_result(tx, attempt, result, now)
+            counts = await tx.attempts.finish(attempt.id, result, now)
             if counts:
-                await tx.subjects.wake_run(attempt.run_id, self.clock())
+                await tx.subjects.wake_run(attempt.run_id, now)
+            if counts and result.outcome is Outcome.PASSED:
+                await note_pass(tx, attempt, now)
+                await _note_duration(tx, attempt, now)
         self._announce()
         return counts or result == attempt.result
 
@@ -86,6 +136,24 @@ class Fleet:
         self._last_look = now
         if expired:
             self._announce()
+
+    async def review_queue(self) -> None:
+        """Brings places and estimates up to date, in one process each period."""
+        now, period = self.clock(), self.settings.progress_seconds
+        async with self.store.transaction() as tx:
+            due = await tx.queue.shapes() and await tx.repositories.take_turn("queue", now, period)
+        if due and await review(self.store, now, period):
+            self.doorbell.ring()
+
+    async def _take(self, tx: Transaction, placement: Placement) -> Assignment | None:
+        """The plan may be a moment old, so the machine and the attempt are read again."""
+        machine, now = await tx.runners.lock(placement.host), self.clock()
+        host = host_of(machine, await tx.leases.occupants(machine.name), now)
+        attempt = await tx.attempts.get(placement.job.id)
+        if not (attempt and attempt.phase is Phase.QUEUED and still_fits(placement, host, now)):
+            return None
+        gpus = [gpu for gpu in host.offer.gpus if gpu.id in placement.gpus]
+        return await self._assign(tx, machine, attempt, gpus)
 
     async def _assign(
         self, tx: Transaction, runner: Runner, attempt: Attempt, gpus: list[Gpu]
@@ -120,3 +188,15 @@ class Fleet:
     def _announce(self) -> None:
         self.doorbell.ring()
         self.news.ring()
+
+
+def _same_machine(before: Offer | None, offer: Offer) -> bool:
+    passing = {"holding": offer.holding, "health": offer.health}
+    return before is not None and before.model_copy(update=passing) == offer
+
+
+async def _note_duration(tx: Transaction, passed: Attempt, now: float) -> None:
+    """A fork writes no history that other jobs read."""
+    task = passed.task
+    if task and passed.started_at and not task.fork and task.side.name == "head":
+        await tx.queue.add_duration(task.repository_id, passed.job, now - passed.started_at)

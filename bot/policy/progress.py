@@ -1,11 +1,12 @@
 """Where a unit stands by its own attempts."""
 
-from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import takewhile
 
 from bot.model import Attempt, JobState, Phase, Standing, Stop
 from bot.pipeline.expressions import Scope, resolve, truthy
 from bot.policy.facts import Facts
+from bot.policy.machines import faults_of, was_declined, where
 from bot.policy.tasks import names, timeout_seconds
 from bot.policy.units import Unit
 from bot.protocol import Outcome, Result
@@ -37,13 +38,33 @@ def attempted(unit: Unit, facts: Facts) -> Standing | None:
     if loser := failed_sibling(unit, facts, since=attempts[0].created_at):
         return _stopping(JobState.CANCELLED, Outcome.CANCELLED, loser, last)
     if last.phase is Phase.RUNNING:
-        return Standing(JobState.RUNNING, f"Running on {last.runner}.", last)
-    deadline = last.created_at + QUEUE_HOURS * 3600
+        return Standing(JobState.RUNNING, f"Running on {where(last)}.{faults_of(attempts)}", last)
+    return paused(facts, last) or _queued(attempts, facts)
+
+
+def paused(facts: Facts, attempt: Attempt | None = None) -> Standing | None:
+    reason = facts.snapshot.pause.reason
+    if reason is None:
+        return None
+    return Standing(
+        JobState.QUEUED if attempt else JobState.WAITING,
+        f"CI is paused here: {reason.rstrip('.')}. The job starts by itself afterwards.",
+        attempt,
+        changes_at=facts.now + QUEUE_HOURS * 3600,
+    )
+
+
+def _queued(attempts: list[Attempt], facts: Facts) -> Standing:
+    """Being turned down does not renew the deadline; the end of a pause does."""
+    *earlier, last = attempts
+    waits = [last, *takewhile(was_declined, reversed(earlier))]
+    deadline = max(waits[-1].created_at, facts.snapshot.pause.since) + QUEUE_HOURS * 3600
     if facts.now >= deadline:
         reason = f"No runner took it within {QUEUE_HOURS} hours."
         return _stopping(JobState.STUCK, Outcome.MACHINE_FAULT, reason, last)
     assert last.task
-    return Standing(JobState.QUEUED, queue_reason(last.task.runs_on), last, changes_at=deadline)
+    reason = f"{queue_reason(last.task.runs_on)} {last.outlook or ''}".rstrip()
+    return Standing(JobState.QUEUED, reason + faults_of(earlier), last, changes_at=deadline)
 
 
 def queue_reason(labels: list[str]) -> str:
@@ -95,7 +116,8 @@ def watching(unit: Unit, attempt: Attempt | None, facts: Facts) -> Standing:
 def _earns_retry(unit: Unit, attempts: list[Attempt]) -> bool:
     last = attempts[-1]
     if last.outcome is Outcome.MACHINE_FAULT:
-        faults = sum(attempt.outcome is Outcome.MACHINE_FAULT for attempt in attempts)
+        begun = [attempt for attempt in attempts if not was_declined(attempt)]
+        faults = sum(attempt.outcome is Outcome.MACHINE_FAULT for attempt in begun)
         return last.started_at is not None and faults <= MACHINE_RETRIES
     # A regression has been measured many times over, and a conflict or a diff would only recur.
     if last.outcome in (Outcome.FAILED, Outcome.TIMED_OUT) and last.result:
@@ -111,17 +133,21 @@ def _stopping(state: JobState, outcome: Outcome, reason: str, attempt: Attempt) 
 def _finished(attempt: Attempt, unit: Unit, facts: Facts) -> Standing:
     assert attempt.result
     reason = attempt.result.reason
+    if attempt.gpus and attempt.outcome in (Outcome.FAILED, Outcome.TIMED_OUT):
+        reason = f"{reason} It ran on {where(attempt)}."
     if attempt.failed:
         return _failure(reason, attempt, unit, facts)
     if attempt.outcome is Outcome.CANCELLED:
         return Standing(JobState.CANCELLED, reason, attempt)
     if attempt.outcome is Outcome.MACHINE_FAULT:
-        where = f"The machine {attempt.runner} failed, not this commit: " if attempt.runner else ""
-        return Standing(JobState.STUCK, where + reason, attempt)
-    passed = Standing(JobState.PASSED, reason or "Passed.", attempt)
-    if any(earlier.failed for earlier in facts.history[unit.name]):
-        return replace(passed, reason="Flaky: it failed on this commit, then passed on a retry.")
-    return passed
+        blame = f"The machine {where(attempt)} failed, not this commit: " if attempt.runner else ""
+        return Standing(JobState.STUCK, blame + reason, attempt)
+    history = facts.history[unit.name]
+    if failures := [earlier for earlier in history if earlier.failed]:
+        reason = "Flaky: it failed on this commit, then passed on a retry."
+        if failures[-1].gpus:
+            reason += f" It failed on {where(failures[-1])}, and passed on {where(attempt)}."
+    return Standing(JobState.PASSED, (reason or "Passed.") + faults_of(history), attempt)
 
 
 def _failure(reason: str, attempt: Attempt | None, unit: Unit, facts: Facts) -> Standing:

@@ -11,10 +11,10 @@ from bot.pipeline.job import Job
 from bot.pipeline.schema import Pipeline
 from bot.policy.context import result_of
 from bot.policy.facts import Facts
-from bot.policy.progress import failed_sibling, queue_reason, watching
+from bot.policy.progress import failed_sibling, paused, queue_reason, watching
 from bot.policy.tasks import task_for
 from bot.policy.units import Unit
-from bot.protocol import Outcome, Side
+from bot.protocol import Side
 
 
 def unmet_needs(unit: Unit, facts: Facts) -> Standing | None:
@@ -41,6 +41,8 @@ def delay(unit: Unit, facts: Facts, decided: Mapping[str, JobStatus]) -> Standin
     """What holds back a unit whose needs are met."""
     if not facts.history[unit.name] and (loser := failed_sibling(unit, facts, since=0)):
         return Standing(JobState.CANCELLED, loser)
+    if not unit.job.wait_for and (pause := paused(facts)):
+        return pause
     until = facts.snapshot.cooldown_until
     if unit.counted and is_metered(unit.job, facts.pipeline) and facts.now < until:
         time = datetime.fromtimestamp(until, UTC).strftime("%H:%M UTC")
@@ -58,12 +60,8 @@ def starting(unit: Unit, facts: Facts, baselines: list[Side]) -> Standing:
     if unit.job.workflow:
         return Standing(JobState.FAILED, "This version of Flopgate cannot run workflow jobs.")
     task = task_for(unit, facts, baselines)
-    reason, avoid = queue_reason(task.runs_on), None
-    earlier = facts.live_attempts(unit.name)
-    if earlier and earlier[-1].outcome is Outcome.MACHINE_FAULT:
-        avoid = earlier[-1].runner
     metered = unit.counted and is_metered(unit.job, facts.pipeline)
-    return Standing(JobState.QUEUED, reason, order=Start(task, metered, avoid))
+    return Standing(JobState.QUEUED, queue_reason(task.runs_on), order=Start(task, metered))
 
 
 def is_metered(job: Job, pipeline: Pipeline) -> bool:

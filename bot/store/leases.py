@@ -1,19 +1,40 @@
-"""Attempts, as the fleet sees them: queued, claimed and leased."""
+"""Attempts, as the fleet sees them: claimed and leased."""
 
 from collections.abc import Collection
 
-from sqlalchemy import select, update
+from sqlalchemy import select, true, update
 
-from bot.model import Attempt, Phase
+from bot.model import Attempt, Phase, Value
+from bot.policy.shapes import Shape
 from bot.protocol import Gpu
 from bot.store.queries import Queries
-from bot.store.tables import attempts, repositories, runs, subjects
+from bot.store.tables import attempts, repositories, runs, shapes, subjects
 from bot.store.tokens import digest
 
 
-class Queued(Attempt):
+class Occupant(Value):
+    """An attempt that holds a part of a machine, from its claim to its clean-up."""
+
+    id: str
+    job: str
+    runner: str
+    gpus: list[Gpu]
+    started_at: float
+    expected_seconds: float | None
+    shape: Shape
+
+
+class Spell(Value):
+    """The time for which an attempt had its GPUs."""
+
     repository: str
-    avoid_runner: str | None
+    event: str
+    key: str
+    author: str
+    job: str
+    gpus: list[Gpu]
+    started_at: float
+    finished_at: float | None
 
 
 class Leased(Attempt):
@@ -21,17 +42,23 @@ class Leased(Attempt):
 
 
 class Leases(Queries):
-    async def queue(self) -> list[Queued]:
-        queued = (
-            select(attempts, repositories.c.full_name.label("repository"))
-            .select_from(attempts.join(runs).join(subjects).join(repositories))
-            .where(attempts.c.phase == Phase.QUEUED, repositories.c.installed)
+    async def occupants(self, runner: str | None = None) -> list[Occupant]:
+        own = attempts.c["id", "job", "runner", "gpus", "started_at", "expected_seconds"]
+        found = select(*own, shapes.c.shape).join(shapes).where(attempts.c.occupying == true())
+        return await self._all(
+            Occupant, found.where(attempts.c.runner == runner if runner else true())
         )
-        return await self._all(Queued, queued.order_by(attempts.c.place))
 
-    async def occupying(self, runner: str) -> list[Attempt]:
-        mine = select(attempts).where(attempts.c.occupying, attempts.c.runner == runner)
-        return await self._all(Attempt, mine)
+    async def spells(self, since: float, repository_id: int | None) -> list[Spell]:
+        found = (
+            select(repositories.c.full_name.label("repository"), subjects.c.event, subjects.c.key)
+            .add_columns(*attempts.c["author", "job", "gpus", "started_at", "finished_at"])
+            .select_from(attempts.join(runs).join(subjects).join(repositories))
+            .where(attempts.c.started_at >= since)
+        )
+        if repository_id is not None:
+            found = found.where(repositories.c.id == repository_id)
+        return await self._all(Spell, found)
 
     async def grant(
         self, attempt_id: str, runner: str, gpus: list[Gpu], token: str, now: float, until: float
@@ -59,9 +86,10 @@ class Leases(Queries):
         running = select(attempts).where(attempts.c.phase == Phase.RUNNING)
         return await self._all(Attempt, running.where(attempts.c.lease_until < now))
 
-    async def vacate(self, attempt_ids: Collection[str]) -> None:
-        mine = update(attempts).where(attempts.c.id.in_(attempt_ids))
-        await self._change(mine.values(occupying=False))
+    async def vacate(self, attempt_ids: Collection[str]) -> bool:
+        """False if they held nothing any more."""
+        mine = update(attempts).where(attempts.c.id.in_(attempt_ids), attempts.c.occupying)
+        return await self._change(mine.values(occupying=False))
 
     async def void_tokens(self, runner: str) -> None:
         mine = update(attempts).where(attempts.c.occupying, attempts.c.runner == runner)

@@ -1,12 +1,32 @@
-"""The registered runners."""
+"""The registered runners, and the state of their machines."""
 
+from typing import Any
+
+from pydantic import Field
 from sqlalchemy import select, update
 
 from bot.model import Runner
-from bot.protocol import Offer
+from bot.policy.gpu_records import GpuRecord
+from bot.protocol import Health
 from bot.store.queries import Queries
 from bot.store.tables import runners
 from bot.store.tokens import digest, new_token
+
+
+class Machine(Runner):
+    health: Health = Health()
+    records: dict[str, GpuRecord] = Field(default_factory=dict)
+    """By GPU id."""
+    drained: str | None = None
+    """The operator's reason."""
+    listening_until: float = 0
+    """Until when it is asking for work."""
+    declines: int = 0
+    """How many jobs in a row it has turned down."""
+    resting_until: float = 0
+
+    def record(self, gpu_id: str) -> GpuRecord:
+        return self.records.get(gpu_id, GpuRecord())
 
 
 class Runners(Queries):
@@ -25,10 +45,23 @@ class Runners(Queries):
     async def with_token(self, token: str) -> Runner | None:
         return await self._one(Runner, select(runners).filter_by(token_hash=digest(token)))
 
-    async def all(self) -> list[Runner]:
+    async def all(self) -> list[Machine]:
         registered = select(runners).where(runners.c.token_hash.is_not(None))
-        return await self._all(Runner, registered.order_by(runners.c.name))
+        return await self._all(Machine, registered.order_by(runners.c.name))
 
-    async def seen(self, runner_id: int, offer: Offer, now: float) -> None:
-        row = update(runners).where(runners.c.id == runner_id)
-        await self._change(row.values(offer=offer, seen_at=now))
+    async def names(self) -> set[str]:
+        registered = select(runners.c.name).where(runners.c.token_hash.is_not(None))
+        return set(await self._values(registered))
+
+    async def lock(self, name: str) -> Machine:
+        """Nobody else changes the machine, or claims its GPUs, until the transaction ends."""
+        row = await self._row(select(runners).filter_by(name=name).with_for_update())
+        return Machine.model_validate(row)
+
+    async def change(self, name: str, **values: Any) -> None:
+        await self._change(update(runners).filter_by(name=name).values(values))
+
+    async def stop_listening(self, name: str, *, planned: float, at: float) -> None:
+        """Does nothing if a later request for work has begun."""
+        same_request = update(runners).filter_by(name=name, listening_until=planned)
+        await self._change(same_request.values(listening_until=at))

@@ -1,0 +1,188 @@
+"""`flopgate fleet`."""
+
+import time
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+
+import click
+from pydantic import TypeAdapter
+
+from bot.cli.admin import operator_command, repository_named, transaction
+from bot.fleet.views import QueueRow, RunnerView, fleet_view, queue_view, usage_view
+from bot.policy.gpu_records import Bench, GpuRecord
+from bot.settings import StorageSettings, from_environment
+from bot.store.database import Store, Transaction, open_store
+from bot.store.runners import Machine
+
+NO_REASON = "no reason given"
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+with_reason = click.option("--reason", default="", help="Shown in the checks of waiting jobs.")
+
+
+@click.group()
+def fleet() -> None:
+    """See and steer the runners, their GPUs and the queue."""
+
+
+@fleet.command("list")
+@as_json
+@operator_command
+async def list_runners(as_json: bool) -> None:
+    """Show each runner and GPU, and the paused repositories."""
+    async with _store() as store:
+        view = await fleet_view(store, time.time())
+    if as_json:
+        click.echo(view.model_dump_json(indent=2))
+        return
+    rows = [row for runner in view.runners for row in _runner_rows(runner)]
+    _print_table(("runner", "state", "what", "note"), rows)
+    for repository, reason in view.paused.items():
+        click.echo(f"{repository} is paused: {reason}")
+
+
+@fleet.command()
+@as_json
+@operator_command
+async def queue(as_json: bool) -> None:
+    """Show the queued jobs, in order."""
+    async with _store() as store:
+        rows = await queue_view(store, time.time())
+    if as_json:
+        click.echo(TypeAdapter(list[QueueRow]).dump_json(rows, indent=2))
+        return
+    _print_table(
+        ("repository", "for", "job", "GPUs", "outlook"),
+        [(row.repository, row.subject, row.job, str(row.gpus), row.outlook) for row in rows],
+    )
+
+
+@fleet.command()
+@click.argument("runner")
+@with_reason
+@operator_command
+async def drain(runner: str, reason: str) -> None:
+    """Give RUNNER no new jobs. Those it has may finish."""
+    async with transaction() as tx:
+        await _machine(tx, runner)
+        await tx.runners.change(runner, drained=reason or NO_REASON)
+        running = len(await tx.leases.occupants(runner))
+    click.echo(f"{runner} takes no new jobs. Still running: {running}.")
+
+
+@fleet.command()
+@click.argument("runner")
+@click.argument("gpus", nargs=-1)
+@with_reason
+@operator_command
+async def quarantine(runner: str, gpus: tuple[str, ...], reason: str) -> None:
+    """Take these GPUS of RUNNER, or all of them, out of service until they are restored."""
+    record = GpuRecord(bench=Bench(by="operator", reason=reason or NO_REASON))
+    async with transaction() as tx:
+        machine = await _machine(tx, runner)
+        if not (chosen := _gpus_of(machine, gpus)):
+            raise click.ClickException(f"{runner} has reported no GPUs. Drain it instead.")
+        await tx.runners.change(runner, records=machine.records | dict.fromkeys(chosen, record))
+    click.echo(f"Out of service on {runner}: GPU {', '.join(chosen)}.")
+
+
+@fleet.command()
+@click.argument("runner")
+@click.argument("gpus", nargs=-1)
+@operator_command
+async def restore(runner: str, gpus: tuple[str, ...]) -> None:
+    """Put these GPUS of RUNNER back in service, or the runner and all its GPUs."""
+    async with transaction() as tx:
+        machine = await _machine(tx, runner)
+        chosen = _gpus_of(machine, gpus)
+        kept = {gpu: record for gpu, record in machine.records.items() if gpu not in chosen}
+        await tx.runners.change(runner, records=kept)
+        if not gpus:
+            await tx.runners.change(runner, drained=None, declines=0, resting_until=0)
+    click.echo(f"Back in service: {runner}{', GPU ' + ', '.join(gpus) if gpus else ''}.")
+
+
+@fleet.command()
+@click.argument("repository")
+@with_reason
+@operator_command
+async def pause(repository: str, reason: str) -> None:
+    """Start no more jobs of REPOSITORY. Running ones may finish."""
+    async with transaction() as tx:
+        found = await repository_named(tx, repository)
+        await tx.pauses.set(found.id, reason or NO_REASON, time.time())
+    click.echo(f"{found.full_name} is paused.")
+
+
+@fleet.command()
+@click.argument("repository")
+@operator_command
+async def resume(repository: str) -> None:
+    """End the pause of REPOSITORY. Its waiting jobs start by themselves."""
+    async with transaction() as tx:
+        found = await repository_named(tx, repository)
+        if (await tx.pauses.of(found.id)).reason is not None:
+            await tx.pauses.set(found.id, None, time.time())
+    click.echo(f"{found.full_name} is not paused.")
+
+
+@fleet.command()
+@click.option("--days", type=click.FloatRange(0, 36_500), default=7, show_default=True)
+@click.option("--repo", "repository", metavar="OWNER/NAME", help="Only this repository.")
+@as_json
+@operator_command
+async def usage(days: float, repository: str | None, as_json: bool) -> None:
+    """Show GPU-hours by pull request, author and job."""
+    now = time.time()
+    async with _store() as store:
+        async with store.transaction() as tx:
+            only = (await repository_named(tx, repository)).id if repository else None
+        used = await usage_view(store, now - days * 86_400, now, only)
+    if as_json:
+        click.echo(used.model_dump_json(indent=2))
+        return
+    click.echo(f"{used.gpu_hours:,.2f} GPU-hours in {days:g} days.")
+    groups = {"pull request": used.by_pull_request, "author": used.by_author, "job": used.by_job}
+    for heading, rows in groups.items():
+        click.echo()
+        _print_table(
+            ("repository", heading, "GPU-hours", "attempts"),
+            [(r.repository, r.name, f"{r.gpu_hours:,.2f}", str(r.attempts)) for r in rows],
+        )
+
+
+@asynccontextmanager
+async def _store() -> AsyncIterator[Store]:
+    async with open_store(from_environment(StorageSettings).data_dir) as store:
+        yield store
+
+
+async def _machine(tx: Transaction, name: str) -> Machine:
+    if name not in await tx.runners.names():
+        raise click.ClickException(f"No runner is called {name}. `flopgate fleet list` names them.")
+    return await tx.runners.lock(name)
+
+
+def _gpus_of(machine: Machine, wanted: Sequence[str]) -> list[str]:
+    known = [gpu.id for gpu in machine.offer.gpus] if machine.offer else []
+    if unknown := [gpu for gpu in wanted if gpu not in known]:
+        has = ", ".join(known) or "none"
+        raise click.ClickException(f"{machine.name} has no GPU {unknown[0]}. It has: {has}.")
+    return list(wanted) or known
+
+
+def _runner_rows(runner: RunnerView) -> Iterable[Sequence[str]]:
+    yield runner.name, runner.state, " ".join(runner.labels), runner.reason
+    jobs = {gpu: job.job for job in runner.jobs for gpu in job.gpus}
+    for gpu in runner.gpus:
+        yield f"  GPU {gpu.id}", gpu.state, gpu.name, gpu.reason or jobs.get(gpu.id, "")
+    for job in runner.jobs:
+        if not job.gpus:
+            yield "  no GPU", "busy", "", job.job
+
+
+def _print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = [[heading.upper() for heading in headings], *rows]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,156 @@
+"""Finds an earlier result that can stand in for running a job. In any doubt, there is none."""
+
+import json
+import re
+from hashlib import sha256
+
+from pydantic import JsonValue
+
+from bot.engine.parts import Work
+from bot.fleet.secrets import named_secrets
+from bot.github.code import Code
+from bot.github.wire import GitHubError
+from bot.pipeline.expressions import (
+    ExpressionError,
+    Scope,
+    condition_references,
+    references,
+    render,
+)
+from bot.pipeline.globs import admits
+from bot.policy.facts import Facts
+from bot.protocol import Outcome, Task
+from bot.store.attempts import EarlierAttempt
+from bot.store.secrets import Sealed
+
+# What is reused must outlast the wait, in the queue, of the jobs that need its artifacts.
+ARTIFACT_MARGIN_SECONDS = 6 * 3600
+
+_BY_DIGEST = re.compile(r".+@sha256:[0-9a-f]{64}")
+
+
+async def fingerprint_of(task: Task, work: Work, facts: Facts) -> str | None:
+    """The same for two attempts that rest on the same things, their files apart."""
+    if task.side.name != "head":
+        return _hashed(_baseline_essence(task))
+    if not _may_be_reused(task, facts):
+        return None
+    async with work.store.transaction() as tx:
+        secrets = await tx.secrets.all(task.repository_id)
+    return _hashed(_head_essence(task, facts, secrets))
+
+
+async def earlier_pass(
+    task: Task, fingerprint: str, work: Work, facts: Facts
+) -> EarlierAttempt | None:
+    """The attempt that really ran, on an earlier commit of this pull request."""
+    if facts.history[task.name]:
+        return None  # This is a rerun, and whoever asks for one wants it run.
+    async with work.store.transaction() as tx:
+        earlier = await tx.attempts.on_subject(work.subject.id, task.name)
+    source = _standing_pass(earlier)
+    if source is None or source.fingerprint != fingerprint:
+        return None
+    usable_until = work.clock() + ARTIFACT_MARGIN_SECONDS
+    if source.artifact and (source.artifact_expires_at or 0) <= usable_until:
+        return None
+    try:
+        return source if await _files_are_the_same(task, source.sha, work, facts) else None
+    except GitHubError:
+        return None
+
+
+def _may_be_reused(task: Task, facts: Facts) -> bool:
+    job = task.job
+    on_own_branch = facts.snapshot.pull is not None and not task.fork
+    is_plain = job.benchmark is None and not task.chosen_tests
+    return job.reuse and on_own_branch and is_plain and _image_cannot_move(task)
+
+
+def _image_cannot_move(task: Task) -> bool:
+    """Only a runner can ask a registry what a tag means today, and by then the job is running."""
+    container = task.job.container
+    if container is None:
+        return True
+    try:
+        image = render(container.image, Scope(task.contexts))
+    except ExpressionError:
+        return False
+    return container.dockerfile is None and _BY_DIGEST.fullmatch(image) is not None
+
+
+def _standing_pass(newest_first: list[EarlierAttempt]) -> EarlierAttempt | None:
+    """The job's last word must be a pass that was not flaky, and that nobody has set aside."""
+    judged = [each for each in newest_first if each.failed or each.outcome is Outcome.PASSED]
+    if not judged or judged[0].failed or judged[0].dismissed:
+        return None
+    source_id = judged[0].reused_from or judged[0].id
+    source = next((each for each in judged if each.id == source_id), None)
+    if source is None or any(each.failed and each.run_id >= source.run_id for each in judged):
+        return None
+    return source
+
+
+async def _files_are_the_same(task: Task, earlier_sha: str, work: Work, facts: Facts) -> bool:
+    job, pins, code = task.job, facts.run.pins, work.api.code
+    changed = await _differences(code, earlier_sha, pins.head_sha)
+    if changed is None or any(admits(job.paths, job.paths_ignore, path) for path in changed):
+        return False
+    if not (job.checkout.merge and changed and pins.base_tip != pins.merge_base):
+        return True
+    # A file that the job ignores can still make its merge conflict.
+    on_base = await code.diff(pins.merge_base, pins.base_tip)
+    return on_base is not None and on_base.paths is not None and changed.isdisjoint(on_base.paths)
+
+
+async def _differences(code: Code, old: str, new: str) -> set[str] | None:
+    """At least every path in which two commits differ; None if that is unknown."""
+    forward = await code.diff(old, new)
+    if forward and forward.paths is not None and forward.merge_base == old:
+        return set(forward.paths)
+    one, other = await code.commit(old), await code.commit(new)
+    if one and other and one.tree == other.tree:
+        return set()
+    # GitHub compares from the merge base, so after a forced push it tells only half.
+    back = await code.diff(new, old)
+    if forward is None or back is None or forward.merge_base != back.merge_base:
+        return None
+    return None if forward.paths is None or back.paths is None else {*forward.paths, *back.paths}
+
+
+def _baseline_essence(task: Task) -> JsonValue:
+    """The same for two builds of one baseline commit, by one definition, under one trust."""
+    return task.model_dump(
+        mode="json",
+        include={
+            **dict.fromkeys(("repository_id", "fork", "job", "env", "defaults", "runs_on"), True),
+            "contexts": {"matrix", "inputs", "needs"},
+            "side": {"sha", "artifacts"},
+        },
+    )
+
+
+def _head_essence(task: Task, facts: Facts, secrets: list[Sealed]) -> JsonValue:
+    pins, named = facts.run.pins, named_secrets(task)
+    return {
+        "task": task.model_dump(mode="json", exclude={"contexts": {"github"}, "side": True}),
+        "base": [pins.base_branch, pins.merge_base],
+        "artifacts": {artifact.job: artifact.sha256 for artifact in task.side.artifacts},
+        "github": {".".join(path): _looked_up(task.contexts, path) for path in _github_paths(task)},
+        "secrets": {secret.name: secret.sealed.hex() for secret in secrets if secret.name in named},
+    }
+
+
+def _github_paths(task: Task) -> set[tuple[str, ...]]:
+    paths = references(task.job) | references(task.defaults) | references([*task.env.values()])
+    for step in task.job.steps:
+        paths |= condition_references(step.if_)
+    return {path for path in paths if path[0] == "github"}
+
+
+def _looked_up(value: JsonValue, path: tuple[str, ...]) -> JsonValue:
+    return _looked_up(value.get(path[0]), path[1:]) if path and isinstance(value, dict) else value
+
+
+def _hashed(essence: JsonValue) -> str:
+    return sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()

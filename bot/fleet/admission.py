@@ -1,0 +1,37 @@
+"""Gives a new attempt its place in the queue."""
+
+from typing import Any
+
+from bot.fleet.scheduler import expected_of, turn_seconds
+from bot.model import Attempt, Repository
+from bot.policy.shapes import Avoid, Priority, Shape
+from bot.protocol import Outcome, Task
+from bot.store.database import Transaction
+
+
+async def ticket_for(
+    tx: Transaction,
+    task: Task,
+    repository: Repository,
+    *,
+    author: str,
+    priority: Priority,
+    previous: Attempt | None,
+    now: float,
+) -> dict[str, Any]:
+    """The columns of a queued attempt that the scheduler reads."""
+    shape, author = Shape.of(task, repository.full_name), author.casefold()
+    expected = expected_of(await tx.queue.durations(repository.id, task.name))
+    if previous and previous.outcome is Outcome.MACHINE_FAULT and not previous.dismissed:
+        turn = await tx.queue.turn_of(previous.id)  # It has waited for its turn once already.
+    else:
+        turn = max(now, await tx.queue.backlog_ends(author))
+    return {
+        "shape_id": await tx.queue.shape_id(repository.id, shape),
+        "author": author,
+        "priority": priority,
+        "turn": turn,
+        "turn_ends": turn + turn_seconds(shape, expected),
+        "expected_seconds": expected,
+        "avoid": previous and Avoid.after(previous, now),
+    }

@@ -1,0 +1,181 @@
+"""The fleet, the queue and the GPU-hours as data, for the commands and the pages alike."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Literal
+
+from bot.fleet.outlooks import prospects
+from bot.fleet.survey import is_online
+from bot.model import Event, Value
+from bot.protocol import Gpu
+from bot.store.database import Store
+from bot.store.leases import Occupant, Spell
+from bot.store.runners import Machine
+
+
+class GpuView(Value):
+    id: str
+    name: str
+    state: Literal["idle", "busy", "occupied", "sick", "quarantined"]
+    reason: str = ""
+
+
+class JobView(Value):
+    """It has no attempt id, because knowing that is the right to read the log."""
+
+    repository: str
+    job: str
+    gpus: list[str]
+    started_at: float
+
+
+class RunnerView(Value):
+    name: str
+    state: Literal["online", "offline", "drained", "unhealthy"]
+    reason: str
+    labels: list[str]
+    repositories: list[str]
+    seen_at: float | None
+    gpus: list[GpuView]
+    jobs: list[JobView]
+
+
+class FleetView(Value):
+    runners: list[RunnerView]
+    paused: dict[str, str]
+    """The reason, by repository."""
+
+
+class QueueRow(Value):
+    repository: str
+    subject: str
+    job: str
+    author: str
+    labels: list[str]
+    gpus: int | Literal["all"]
+    priority: str
+    queued_at: float
+    place: int | None
+    """None if no runner matches, or the repository is paused."""
+    wait_seconds: float | None
+    outlook: str
+
+
+class UsageRow(Value):
+    repository: str
+    name: str
+    gpu_hours: float
+    attempts: int
+
+
+class Usage(Value):
+    """Each list has the largest first."""
+
+    since: float
+    gpu_hours: float
+    by_pull_request: list[UsageRow]
+    by_author: list[UsageRow]
+    by_job: list[UsageRow]
+
+
+async def fleet_view(store: Store, now: float) -> FleetView:
+    async with store.transaction() as tx:
+        machines, occupants = await tx.runners.all(), await tx.leases.occupants()
+        paused = await tx.pauses.reasons()
+    runners = [
+        _runner_view(machine, [each for each in occupants if each.runner == machine.name], now)
+        for machine in machines
+    ]
+    return FleetView(runners=runners, paused=paused)
+
+
+async def queue_view(store: Store, now: float) -> list[QueueRow]:
+    return [
+        QueueRow(
+            repository=each.shape.repository,
+            subject=_subject_name(each.entry.event, each.entry.key),
+            job=each.entry.job,
+            author=each.entry.author,
+            labels=list(each.shape.labels),
+            gpus=each.shape.gpus,
+            priority=each.entry.priority.name.lower(),
+            queued_at=each.entry.created_at,
+            place=each.outlook.place,
+            wait_seconds=each.outlook.wait_seconds,
+            outlook=each.outlook.words,
+        )
+        for each in await prospects(store, now)
+    ]
+
+
+async def usage_view(
+    store: Store, since: float, now: float, repository_id: int | None = None
+) -> Usage:
+    """Of the attempts that started since then, whatever became of them."""
+    async with store.transaction() as tx:
+        spells = [spell for spell in await tx.leases.spells(since, repository_id) if spell.gpus]
+
+    def hours(spell: Spell) -> float:
+        return len(spell.gpus) * ((spell.finished_at or now) - spell.started_at) / 3600
+
+    def totals(name_of: Callable[[Spell], str]) -> list[UsageRow]:
+        groups = defaultdict(list)
+        for spell in spells:
+            groups[spell.repository, name_of(spell)].append(hours(spell))
+        rows = [
+            UsageRow(repository=repository, name=name, gpu_hours=sum(each), attempts=len(each))
+            for (repository, name), each in groups.items()
+        ]
+        return sorted(rows, key=lambda row: -row.gpu_hours)
+
+    return Usage(
+        since=since,
+        gpu_hours=sum(map(hours, spells)),
+        by_pull_request=totals(lambda spell: _subject_name(spell.event, spell.key)),
+        by_author=totals(lambda spell: spell.author or "(nobody)"),
+        by_job=totals(lambda spell: spell.job),
+    )
+
+
+def _subject_name(event: str, key: str) -> str:
+    return f"#{key}" if event == Event.PULL_REQUEST else f"({event})"
+
+
+def _runner_view(machine: Machine, occupants: list[Occupant], now: float) -> RunnerView:
+    offer, busy = machine.offer, {gpu.id for each in occupants for gpu in each.gpus}
+    state: Literal["online", "offline", "drained", "unhealthy"] = "online"
+    if machine.drained is not None:
+        state = "drained"
+    elif not is_online(machine, now):
+        state = "offline"
+    elif machine.health.problem:
+        state = "unhealthy"
+    return RunnerView(
+        name=machine.name,
+        state=state,
+        reason=machine.drained or machine.health.problem or "",
+        labels=offer.labels if offer else [],
+        repositories=machine.repositories,
+        seen_at=machine.seen_at,
+        gpus=[_gpu_view(gpu, machine, busy) for gpu in offer.gpus] if offer else [],
+        jobs=[
+            JobView(
+                repository=each.shape.repository,
+                job=each.job,
+                gpus=[gpu.id for gpu in each.gpus],
+                started_at=each.started_at,
+            )
+            for each in occupants
+        ],
+    )
+
+
+def _gpu_view(gpu: Gpu, machine: Machine, busy: set[str]) -> GpuView:
+    if bench := machine.record(gpu.id).bench:
+        if bench.by == "operator":
+            return GpuView(id=gpu.id, name=gpu.name, state="quarantined", reason=bench.reason)
+        return GpuView(id=gpu.id, name=gpu.name, state="sick", reason=bench.reason)
+    for probe in machine.health.gpus:
+        if probe.id == gpu.id and probe.state == "occupied":
+            return GpuView(id=gpu.id, name=gpu.name, state="occupied", reason=probe.detail)
+    return GpuView(id=gpu.id, name=gpu.name, state="busy" if gpu.id in busy else "idle")

@@ -1,0 +1,26 @@
+"""What a job's reason says of the machines that it met."""
+
+from collections.abc import Sequence
+
+from bot.model import Attempt
+from bot.protocol import Outcome
+
+
+def where(attempt: Attempt) -> str:
+    ids = [gpu.id for gpu in attempt.gpus]
+    if not ids:
+        return str(attempt.runner)
+    return f"{attempt.runner} ({'GPU' if len(ids) == 1 else 'GPUs'} {', '.join(ids)})"
+
+
+def was_declined(attempt: Attempt) -> bool:
+    return attempt.result is not None and attempt.result.declined
+
+
+def faults_of(attempts: Sequence[Attempt]) -> str:
+    """A sentence to append, naming the latest fault of a machine; empty if there was none."""
+    for attempt in reversed(attempts):
+        if attempt.runner and attempt.result and attempt.outcome is Outcome.MACHINE_FAULT:
+            reason = attempt.result.reason
+            return f" Earlier the machine {where(attempt)} failed, not this commit: {reason}"
+    return ""

@@ -1,0 +1,71 @@
+"""What the fleet needs to know of a job: what it asks of a machine, and how urgent it is."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal, Self
+
+from bot.model import Attempt, Event
+from bot.policy.facts import Facts
+from bot.policy.machines import was_declined
+from bot.protocol import Outcome, Task
+
+AVOID_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Jobs of one shape can run on the same machines. A long queue has few shapes."""
+
+    repository: str
+    labels: tuple[str, ...] = ()
+    gpus: int | Literal["all"] = 0
+    container: bool = False
+    fork: bool = False
+    exclusive: bool = False
+
+    @classmethod
+    def of(cls, task: Task, repository: str) -> Self:
+        return cls(
+            repository,
+            labels=tuple(sorted({label.casefold() for label in task.runs_on})),
+            gpus=task.gpus,
+            container=task.job.container is not None,
+            fork=task.fork,
+            exclusive=task.job.exclusive,
+        )
+
+
+@dataclass(frozen=True)
+class Avoid:
+    """Where the attempt before this one went wrong."""
+
+    host: str
+    gpus: frozenset[str]
+    whole_host: bool
+    until: float
+
+    @classmethod
+    def after(cls, previous: Attempt, now: float) -> Self | None:
+        """A machine that turns a job down says itself what is wrong with it."""
+        machine_failed = previous.outcome is Outcome.MACHINE_FAULT and not was_declined(previous)
+        if not (previous.runner and (previous.failed or machine_failed)):
+            return None
+        gpus = frozenset(gpu.id for gpu in previous.gpus)
+        return cls(previous.runner, gpus, whole_host=machine_failed, until=now + AVOID_SECONDS)
+
+
+class Priority(IntEnum):
+    """The lowest goes first."""
+
+    MERGE_QUEUE = 0
+    LABELLED = 1
+    NORMAL = 2
+
+
+def priority_of(facts: Facts) -> Priority:
+    if facts.snapshot.subject.event is Event.MERGE_GROUP:
+        return Priority.MERGE_QUEUE
+    pull, urgent = facts.snapshot.pull, facts.pipeline.priority_labels
+    if pull and any(label.casefold() in pull.state.labels for label in urgent):
+        return Priority.LABELLED
+    return Priority.NORMAL
