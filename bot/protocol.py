@@ -27,6 +27,14 @@ class Message(BaseModel):
 class Gpu(Message):
     id: str
     name: str
+    vendor: Literal["nvidia", "amd"] | None = None
+    """None for a simulated one."""
+    architectures: tuple[str, ...] = ()
+    index: int | None = None
+    """Its number in the vendor's visible-devices variable."""
+    render_node: str | None = None
+    peers: tuple[str, ...] = ()
+    """All that it reaches by NVLink or xGMI, whether or not they are offered."""
 
 
 class GpuHealth(Message):

@@ -1,7 +1,10 @@
 """`flopgate runner`."""
 
+import asyncio
 import contextlib
 import os
+import re
+import signal
 import socket
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,7 @@ from urllib.parse import urlsplit
 import click
 
 from bot.cli.process import log_to_stderr, run_until_signalled
+from bot.protocol import Gpu
 from bot.runner.agent import serve
 from bot.runner.config import RunnerConfig
 from bot.runner.errors import RunnerError
@@ -22,6 +26,14 @@ def _web_address(_context: click.Context, _option: click.Parameter, value: str) 
         if url.scheme in ("http", "https") and url.hostname and url.port != 0:
             return value
     raise click.BadParameter("write it like https://ci.example.com")
+
+
+def _size(_context: click.Context, _option: click.Parameter, value: str) -> int:
+    if value == "0":
+        return 0
+    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([MGT])(?:I?B)?", value.upper())):
+        raise click.BadParameter("write it like 500M, 50G or 1T")
+    return int(float(match[1]) * {"M": 2**20, "G": 2**30, "T": 2**40}[match[2]])
 
 
 @click.command()
@@ -57,11 +69,38 @@ def _web_address(_context: click.Context, _option: click.Parameter, value: str) 
 @click.option("--fork-host-jobs", is_flag=True, help="Run those for forks too.")
 @click.option("--simulated-gpus", type=click.IntRange(min=0), help="Offer these, not real GPUs.")
 @click.option(
+    "--exclude-gpu",
+    "excluded_gpus",
+    multiple=True,
+    metavar="GPU",
+    help="The index or id of a GPU to leave alone. Repeat it for more.",
+)
+@click.option(
+    "--min-free-disk",
+    default="2G",
+    show_default=True,
+    metavar="SIZE",
+    callback=_size,
+    help="Under this, caches are evicted, and then no job is taken.",
+)
+@click.option(
+    "--probe",
+    metavar="COMMAND",
+    help="A shell command that is run for each idle GPU, and fails if that GPU is sick.",
+)
+@click.option(
     "--grace-seconds",
     type=click.FloatRange(min=0),
     default=RunnerConfig.grace_seconds,
     show_default=True,
-    help="The time between SIGTERM and SIGKILL.",
+    help="The time between SIGTERM and SIGKILL, for jobs that set none.",
+)
+@click.option(
+    "--max-grace-seconds",
+    type=click.FloatRange(min=0),
+    default=RunnerConfig.max_grace_seconds,
+    show_default=True,
+    help="The most that a job's `grace-seconds` is granted.",
 )
 @click.option(
     "--allow-mount",
@@ -89,26 +128,38 @@ def runner(
     token: str,
     name: str,
     work_dir: Path | None,
-    slots: int | None,
     simulated_gpus: int | None,
     **settings: Any,
 ) -> None:
-    """Run jobs on this machine."""
+    """Run jobs on this machine.
+
+    SIGTERM lets the running jobs finish. A second one, or SIGINT, stops them.
+    """
     if settings["fork_host_jobs"] and not settings["host_jobs"]:
         raise click.UsageError("--fork-host-jobs needs --host-jobs as well.")
     log_to_stderr()
     _forget(token)
-    gpus = discover(simulated_gpus)
-    config = RunnerConfig(
-        name=name,
-        work_dir=work_dir or Path.home() / ".flopgate/runners" / name,
-        slots=slots or max(1, len(gpus)),
-        **settings,
-    )
+    gpus = None if simulated_gpus is None else discover(simulated_gpus)
+    work_dir = work_dir or Path.home() / ".flopgate/runners" / name
+    config = RunnerConfig(name=name, work_dir=work_dir, **settings)
     try:
-        run_until_signalled(serve(config, server, token.strip(), gpus))
+        run_until_signalled(_serve_until_drained(config, server, token.strip(), gpus))
     except RunnerError as error:
         raise click.ClickException(str(error)) from error
+
+
+async def _serve_until_drained(
+    config: RunnerConfig, server: str, token: str, gpus: list[Gpu] | None
+) -> None:
+    drain = asyncio.Event()
+
+    def terminate() -> None:
+        if drain.is_set():
+            signal.raise_signal(signal.SIGINT)
+        drain.set()
+
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminate)
+    await serve(config, server, token, gpus, drain)
 
 
 def _forget(token: str) -> None:

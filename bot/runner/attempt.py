@@ -1,6 +1,7 @@
 """One attempt as the server sees it: a lease, a growing log, and at last a result."""
 
 import asyncio
+from collections.abc import Awaitable
 
 import structlog
 
@@ -9,8 +10,9 @@ from bot.runner.client import AttemptClient, Server
 from bot.runner.errors import CancelledByServerError, JobError, MachineError
 from bot.runner.job import JobRun
 from bot.runner.machine import Machine
+from bot.runner.monitor import Monitor
 from bot.runner.spool import LogSpool
-from bot.runner.waiting import back_off, cancel
+from bot.runner.waiting import back_off, cancel, first_of
 
 LOG_INTERVAL_SECONDS = 0.5
 SHORTEST_RENEWAL_SECONDS = 0.5
@@ -21,18 +23,22 @@ logger = structlog.get_logger()
 
 
 class Attempt:
-    def __init__(self, assignment: Assignment, machine: Machine, server: Server) -> None:
+    def __init__(
+        self, assignment: Assignment, machine: Machine, monitor: Monitor, server: Server
+    ) -> None:
+        self._assignment = assignment
+        self._monitor = monitor
         self._client = AttemptClient(server, assignment)
         self._spool = LogSpool(machine.folder)
         self._sent = 0
         self._job = JobRun(assignment, machine, self._client, self._spool.write)
         self._ended_early = asyncio.Event()
         self._refused = False
-        self._shutting_down = False
+        self._shutting_down = asyncio.Event()
         self._log = logger.bind(job=assignment.task.name, attempt=assignment.attempt_id)
 
     def shut_down(self) -> None:
-        self._shutting_down = True
+        self._shutting_down.set()
         self._stop(MachineError("The runner was shut down while the job ran."))
 
     async def run(self) -> None:
@@ -40,14 +46,19 @@ class Attempt:
         lease = asyncio.create_task(self._keep_lease())
         streaming = asyncio.create_task(self._stream_log())
         try:
-            result = await self._job.run()
+            declined = await _unless(self._ended_early, self._monitor.admit(self._assignment))
+            result = declined or await self._job.run()
             clean = await self._clean_up(lease)
+            if clean and not declined:
+                review = self._monitor.review(self._assignment, result)
+                result = await _unless(self._shutting_down, review) or result
             await cancel(streaming)
             self._spool.finish()
             if clean:
                 await self._report(result)
             self._log.info("Job ended", outcome=result.outcome.value)
         finally:
+            self._monitor.release(self._assignment)
             await cancel(lease, streaming)
             self._spool.close()
 
@@ -99,7 +110,7 @@ class Attempt:
             except JobError as error:
                 self._log.error("Cannot clean up after the job", error=error.reason)
                 await cancel(lease)
-                if self._shutting_down:
+                if self._shutting_down.is_set():
                     return False  # The next runner of this name takes over.
                 await asyncio.sleep(pause)
         return True
@@ -117,7 +128,14 @@ class Attempt:
         await self._send_log()
         if self._refused:
             result = Result(outcome=Outcome.CANCELLED, reason=CancelledByServerError().reason)
+        result = result.model_copy(update={"health": self._monitor.health})
         try:
             await self._client.send_result(result)
         except JobError as error:
             self._log.info("The server did not take the result", error=error.reason)
+
+
+async def _unless(event: asyncio.Event, probe: Awaitable[Result | None]) -> Result | None:
+    """A probe may hang for minutes, which must not hold up a stop."""
+    answer: object = await first_of(probe, event.wait())
+    return answer if isinstance(answer, Result) else None

@@ -18,6 +18,7 @@ from bot.protocol import (
     ArtifactRef,
     Assignment,
     GitToken,
+    Health,
     ImagePin,
     LogOffset,
     Message,
@@ -69,6 +70,17 @@ class Server:
                 return Assignment.model_validate_json(await response.read())
 
         return await patiently(once)
+
+    async def send_health(self, token: str, health: Callable[[], Health]) -> None:
+        """A refusal is left for the next claim to meet."""
+
+        async def once() -> None:
+            body = health().model_dump_json()
+            async with self.request("POST", "health", token, _JSON, data=body) as response:
+                if not response.ok:
+                    logger.warning("Cannot report health", error=await _complaint(response))
+
+        await patiently(once)
 
     @asynccontextmanager
     async def request(

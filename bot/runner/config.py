@@ -10,11 +10,20 @@ class RunnerConfig:
     name: str
     work_dir: Path
     labels: Sequence[str] = ()
-    slots: int = 1
+    slots: int | None = 1
+    """None is one for each GPU."""
     host_jobs: bool = False
     fork_host_jobs: bool = False
     grace_seconds: float = 10
-    """How long a process has between SIGTERM and SIGKILL."""
+    """How long a process has between SIGTERM and SIGKILL, unless its job says otherwise."""
+    max_grace_seconds: float = 120
+    """The most that a job may ask for."""
+    excluded_gpus: Sequence[str] = ()
+    """Indexes, or beginnings of ids."""
+    min_free_disk: int = 0
+    """In bytes."""
+    probe: str | None = None
+    """A shell command that fails for a sick GPU."""
     allowed_mounts: Sequence[str] = ()
     """Host folders and volume names. One that ends in `:ro` may only be read."""
     allowed_devices: Sequence[str] = ()

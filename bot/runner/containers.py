@@ -5,7 +5,7 @@ import contextlib
 import os
 import signal
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ FOLDERS = Folders(HOME / "workspace", HOME / "temp", HOME / "steps", HOME / "too
 STAY_ALIVE = ["/bin/sh", "-c", 'trap "" TERM INT; read -r never']
 # Three processes are not the job's: the init, the one that stays alive, and this script.
 _SIGNAL_ALL = 'number=$1; set -- /proc/[0-9]*; [ $# -gt 3 ] && kill "-$number" -1'
-_SHARE_FILES = "chmod -R a+rwX,a-t " + " ".join(map(str, astuple(FOLDERS)))
+_SHARE_FILES = f"chmod -R a+rwX,a-t {HOME}/*"
 _SCRIPT_SECONDS = 30
 _SHARING_SECONDS = 600
 
@@ -94,30 +94,35 @@ class DockerContainer:
         that the job may have turned into links.
         """
         details = await self.inspect()
-        binds = [
-            f"{mount['Source']}:{mount['Destination']}"
-            for mount in details["Mounts"]
-            if Path(mount["Destination"]) in astuple(FOLDERS) and Path(mount["Source"]).exists()
-        ]
-        sweeper = DockerContainer(self.engine)
+        own = [each for each in details["Mounts"] if Path(each["Destination"]) in astuple(FOLDERS)]
+        folders = [Path(mount["Source"]) for mount in own]
+        await hand_over(self.engine, details["Image"], folders, details["Config"]["Labels"])
 
-        def start(api: docker.APIClient) -> None:
-            api.create_container(
-                details["Image"],
-                name=sweeper.name,
-                user="0",
-                entrypoint=["/bin/sh", "-c", _SHARE_FILES],
-                labels=details["Config"]["Labels"],
-                host_config=api.create_host_config(binds=binds, network_mode="none"),
-                use_config_proxy=False,
-            )
-            api.start(sweeper.name)
 
-        try:
-            await uninterrupted(self.engine.call(start))
-            await self.engine.call(lambda api: api.wait(sweeper.name, timeout=_SHARING_SECONDS))
-        finally:
-            await uninterrupted(sweeper.delete())
+async def hand_over(
+    engine: Engine, image: str, folders: Sequence[Path], labels: dict[str, str]
+) -> None:
+    """Lets every user write what is in these folders, by way of a container that runs as root."""
+    binds = [f"{folder}:{HOME}/{n}" for n, folder in enumerate(folders) if folder.exists()]
+    sweeper = DockerContainer(engine)
+
+    def start(api: docker.APIClient) -> None:
+        api.create_container(
+            image,
+            name=sweeper.name,
+            user="0",
+            entrypoint=["/bin/sh", "-c", _SHARE_FILES],
+            labels=labels,
+            host_config=api.create_host_config(binds=binds, network_mode="none"),
+            use_config_proxy=False,
+        )
+        api.start(sweeper.name)
+
+    try:
+        await uninterrupted(engine.call(start))
+        await engine.call(lambda api: api.wait(sweeper.name, timeout=_SHARING_SECONDS))
+    finally:
+        await uninterrupted(sweeper.delete())
 
 
 async def of_runner(engine: Engine, name: str) -> list[tuple[DockerContainer, Path]]:

@@ -31,5 +31,12 @@ class JobContext:
         return self.machine.mirror(self.task.repository_id)
 
     @property
+    def grace_seconds(self) -> float:
+        config, wanted = self.machine.config, self.job.grace_seconds
+        if wanted is None:
+            return config.grace_seconds
+        return min(wanted, max(config.max_grace_seconds, config.grace_seconds))
+
+    @property
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()

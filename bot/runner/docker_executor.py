@@ -16,7 +16,7 @@ from bot.runner.containers import FOLDERS, STAY_ALIVE, DockerContainer
 from bot.runner.engine import Engine, EngineError
 from bot.runner.errors import JobError
 from bot.runner.executor import Launch, OutputPipe, Sink, stop_gently
-from bot.runner.gpus import is_real
+from bot.runner.gpus.isolation import ContainerAccess
 from bot.runner.waiting import cancel, uninterrupted
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -41,17 +41,19 @@ class DockerExecutor:
         options: ContainerOptions,
         gpus: list[Gpu],
         labels: dict[str, str],
+        grace_seconds: float,
     ) -> None:
         self.search_path = _DEFAULT_PATH
         self._image = image
         self._options = options
-        self._gpu_ids = [gpu.id for gpu in gpus if is_real(gpu)]
+        self._access = ContainerAccess(gpus)
         self._labels = labels
-        self._grace_seconds = options.config.grace_seconds
+        self._grace_seconds = grace_seconds
         self._container = DockerContainer(engine)
         self._pipes: list[OutputPipe] = []
 
     async def start(self) -> None:
+        self._access.check()
         try:
             await uninterrupted(self._container.engine.call(self._create_and_start))
         except EngineError as error:
@@ -112,12 +114,12 @@ class DockerExecutor:
         settings = dict(self._options.host_config)
         own = [f"{actual}:{seen}:rw" for seen, actual in self._options.own_folders.items()]
         settings["binds"] = own + settings.get("binds", [])
-        if self._gpu_ids:
+        settings["devices"] = self._access.devices + settings.get("devices", [])
+        settings["group_add"] = self._access.groups + settings.get("group_add", [])
+        if ids := self._access.nvidia_ids:
             settings["device_requests"] = [
-                DeviceRequest(driver="nvidia", device_ids=self._gpu_ids, capabilities=[["gpu"]])
+                DeviceRequest(driver="nvidia", device_ids=ids, capabilities=[["gpu"]])
             ]
-        # CUDA images ask for all GPUs, and get them where NVIDIA's runtime is the default.
-        visible = {"NVIDIA_VISIBLE_DEVICES": ",".join(self._gpu_ids) or "void"}
         api.create_container(
             self._image,
             name=self._container.name,
@@ -125,7 +127,7 @@ class DockerExecutor:
             stdin_open=True,
             detach=True,
             user=self._options.user,
-            environment={**_TRUST_WORKSPACE, **self._options.env, **visible},
+            environment={**_TRUST_WORKSPACE, **self._options.env, **self._access.env},
             labels=self._labels,
             host_config=api.create_host_config(init=True, **settings),
             healthcheck={"test": ["NONE"]},

@@ -11,18 +11,22 @@ from pathlib import Path
 
 import psutil
 
-from bot.protocol import Gpu
 from bot.runner.executor import Launch, OutputPipe, Sink, stop_gently
+from bot.runner.own_containers import OwnContainers
 
 TAG_VARIABLE = "RUNNER_TRACKING_ID"
 _KEEPER = Path(__file__).with_name("keeper.py")
 
 
 class HostExecutor:
-    def __init__(self, tag: str, gpus: list[Gpu], grace_seconds: float) -> None:
+    def __init__(
+        self, tag: str, env: dict[str, str], containers: OwnContainers | None, grace_seconds: float
+    ) -> None:
+        """No step can override `env`."""
         self.search_path = os.environ.get("PATH", os.defpath)
         self._tag = tag
-        self._gpus = gpus
+        self._env = env
+        self._containers = containers
         self._grace_seconds = grace_seconds
         self._keepers: list[asyncio.subprocess.Process] = []
         self._pipes: list[OutputPipe] = []
@@ -35,18 +39,25 @@ class HostExecutor:
         pipe = OutputPipe(*os.pipe(), output)
         self._pipes.append(pipe)
         try:
-            return await self._run_kept(launch, tag, pipe)
+            code = await self._run_kept(launch, tag, pipe)
         except asyncio.CancelledError:
             await stop_tagged(tag, self._grace_seconds)
             raise
         finally:
             pipe.end_step()
+        if self._containers:
+            await self._containers.note_images()
+        return code
 
     async def share_files(self) -> None:
-        """Steps run as the runner's own user."""
+        if self._containers:
+            await self._containers.share_files()
 
     async def stop(self) -> None:
         await stop_tagged(self._tag, self._grace_seconds)
+        if self._containers:  # Only now can no more be started.
+            await self._containers.note_images()
+            await self._containers.remove(self._grace_seconds)
         for pipe in self._pipes:
             pipe.close()
 
@@ -66,8 +77,7 @@ class HostExecutor:
         self._keepers.append(keeper)
         assert keeper.stdin is not None
         assert keeper.stdout is not None
-        visible = ",".join(gpu.id for gpu in self._gpus)
-        env = {**_inherited(), **launch.env, "CUDA_VISIBLE_DEVICES": visible, TAG_VARIABLE: tag}
+        env = {**_inherited(), **launch.env, **self._env, TAG_VARIABLE: tag}
         request = {"argv": launch.argv, "cwd": str(launch.cwd), "env": env}
         keeper.stdin.write(json.dumps(request).encode())
         keeper.stdin.close()

@@ -18,6 +18,13 @@ _MAX_BUILD_FILE_BYTES = 2**20
 _IMAGE_NAME = re.compile(
     r"[A-Za-z0-9][\w.:-]*(/[a-z0-9][\w.:-]*)*(@sha256:[0-9a-f]{64})?", re.ASCII
 )
+# An unknown host, a wrong name and a refused login are not among these: the pipeline file has them.
+_OUTAGE = re.compile(
+    r"connection (refused|reset)|network is unreachable|no route to host|\btime(out|d out)\b"
+    r"|deadline exceeded|server misbehaving|temporary failure|\bEOF\b|too ?many ?requests"
+    r"|\b5\d\d (internal server error|bad gateway|service unavailable|gateway time)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,8 @@ class ImageFinder:
             return local.id
         if self.container.dockerfile:
             return await self._build(workspace, self.container.dockerfile)
-        raise JobError(f"The image {name} is not on this runner and cannot be pulled: {problem}.")
+        fault = _fault_for(problem or "")
+        raise fault(f"The image {name} is not on this runner and cannot be pulled: {problem}.")
 
     async def _pin(self, pulled: _Image) -> str:
         repository, _ = parse_repository_tag(self.container.image)
@@ -132,7 +140,8 @@ class ImageFinder:
             build.output.feed(b"", final=True)
         if build.problem:
             _blame_a_full_disk(build.problem)
-            raise JobError(f"{dockerfile} does not build: {build.problem}.", build.output.tail())
+            fault = _fault_for(build.problem)
+            raise fault(f"{dockerfile} does not build: {build.problem}.", build.output.tail())
         if not build.image:
             raise MachineError("Docker broke off the image's build.")
         return build.image
@@ -152,6 +161,12 @@ class _Build:
         self.image = event.get("aux", {}).get("ID", self.image)
         if "error" in event:
             self.problem = event["error"].strip().rstrip(".")
+
+
+def _fault_for(problem: str) -> type[JobError]:
+    """A failed `RUN` and a syntax error quote the Dockerfile, whose words prove no outage."""
+    quotes_the_job = problem.lower().startswith(("the command", "dockerfile parse error"))
+    return MachineError if _OUTAGE.search(problem) and not quotes_the_job else JobError
 
 
 def _blame_a_full_disk(problem: str) -> None:

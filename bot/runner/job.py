@@ -1,6 +1,7 @@
 """One job, from checkout to clean-up. The agent and `flopgate run` both use it."""
 
 import asyncio
+import contextlib
 import time
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,7 @@ class JobRun:
             await self._interrupt(work)
         elif error := work.exception():
             self._end_with(_as_job_error(error))
+        await self._collect_tests()
         self._console.heading(self._result.reason or "The job passed.")
         return reporting.presentable(self._result, self._console)
 
@@ -78,6 +80,18 @@ class JobRun:
         steps = self._places[0].steps if self._places else None
         tail = steps.last_output.tail() if steps and steps.last_output else ""
         self._result = Result(outcome=why.outcome, reason=why.reason, log_tail=tail)
+
+    async def _collect_tests(self) -> None:
+        """After a failure or a time-out too. They explain the outcome, and never change it."""
+        head = self._places[0] if self._places else None
+        moot = self._result.outcome in (Outcome.CANCELLED, Outcome.MACHINE_FAULT)
+        if head and head.reports and not moot:
+            with contextlib.suppress(MachineError):  # `clean_up` tries again.
+                await head.stop()
+            tests = await in_thread(head.reports.collect)
+            for problem in tests.problems:
+                self._console.say(problem)
+            self._update(tests=tests)
 
     async def _work(self) -> None:
         self._check_allowed()
@@ -143,6 +157,9 @@ class JobRun:
         self._update(baselines=reports, measurements=reporting.medians(contest.head_rounds))
         if failing := [each.side for each in reports if each.side.fails and each.comparison.failed]:
             self._update(outcome=Outcome.REGRESSED, reason=_regression(failing))
+        if all(each.value is None for measured in contest.head_rounds for each in measured):
+            # A baseline that is just as broken makes it no regression, but nothing was measured.
+            self._fail_unless_failed(JobError("The benchmark gave no usable measurement."))
 
     async def _hand_back(self, head: Workplace) -> None:
         """Outputs and autofix changes count after a failure too."""

@@ -6,6 +6,7 @@ import itertools
 import platform
 import shutil
 import sys
+import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -18,6 +19,7 @@ from bot.runner.checkout import Mirror
 from bot.runner.config import RunnerConfig
 from bot.runner.engine import Engine
 from bot.runner.errors import MachineError, RunnerError
+from bot.runner.own_containers import OwnContainers
 from bot.runner.tool_cache import ToolCachePool
 from bot.runner.waiting import in_thread
 
@@ -34,7 +36,8 @@ class Machine:
         self.config = config
         self.engine = engine
         self.folder = config.work_dir.resolve()
-        self.process_tag = hashlib.sha256(bytes(self.folder)).hexdigest()[:16] + "/"
+        self._identity = hashlib.sha256(bytes(self.folder)).hexdigest()[:16]
+        self.process_tag = f"{self._identity}/"
         self.container_labels = {
             containers.RUNNER_LABEL: config.name,
             containers.WORK_DIR_LABEL: str(self.folder),
@@ -50,12 +53,19 @@ class Machine:
         folder = self.folder / "tool-caches" / str(repository_id)
         return self._tool_caches.setdefault(repository_id, ToolCachePool(folder))
 
+    def new_job_id(self) -> str:
+        """Fit for a container's name. Its beginning tells a later runner whose job it was."""
+        return f"{self._identity}-{uuid.uuid4().hex[:12]}"
+
     def new_job_folder(self) -> Path:
-        """The lowest free number, so that the paths recorded in cached builds tend to recur."""
-        numbered = (self.folder / "jobs" / str(number) for number in itertools.count())
-        folder = next(folder for folder in numbered if not folder.exists())
+        folder = self.unused_job_folder()
         folder.mkdir()
         return folder
+
+    def unused_job_folder(self) -> Path:
+        """The lowest free number, so that the paths recorded in cached builds tend to recur."""
+        numbered = (self.folder / "jobs" / str(number) for number in itertools.count())
+        return next(folder for folder in numbered if not folder.exists())
 
     def disk_is_full(self) -> bool:
         return shutil.disk_usage(self.folder).free < FULL_DISK_BYTES
@@ -67,6 +77,9 @@ class Machine:
                 if work_dir == self.folder or not _is_in_use(work_dir):
                     await container.stop(self.config.grace_seconds)
                     await container.delete()
+            written = [*self.folder.glob("jobs/*"), *self.folder.glob("tool-caches/*")]
+            own = OwnContainers(self.engine, self._identity, written)
+            await own.remove(self.config.grace_seconds)
         for path in [*self.folder.glob("jobs/*"), *self.folder.glob("mirrors/**/*.lock")]:
             try:
                 await in_thread(files.remove, path)

@@ -33,6 +33,16 @@ class Masker:
     def mask(self, text: str) -> str:
         return MaskedStream(self).feed(text, final=True)
 
+    def mask_excerpt(self, text: str) -> str:
+        """For a text that was cut, at either end, perhaps through a secret."""
+        backwards = Masker()
+        backwards._forms = {form[::-1] for form in self._forms}
+        return backwards._mask_end(self._mask_end(self.mask(text))[::-1])[::-1]
+
+    def _mask_end(self, text: str) -> str:
+        start = self.undecided_from(text)
+        return text[:start] + MASK if len(text) - start >= SHORTEST_MASKED_LINE else text
+
     def spans(self, text: str) -> list[Span]:
         """Every occurrence, overlapping ones too."""
         found = []

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from bot.protocol import MAX_RESULT_BYTES, BaselineReport, Outcome, Result
 from bot.results import Measurement
+from bot.results.junit import MAX_MESSAGE_LENGTH, Case, TestReport
 from bot.runner.console import Console
 from bot.runner.masking import Masker
 
@@ -65,6 +66,7 @@ def presentable(result: Result, console: Console) -> Result:
         baselines=[_mask_report(report, masker) for report in result.baselines],
         measurements=[_mask_case(each, masker, "problem") for each in result.measurements],
         changes=result.changes,
+        tests=_mask_tests(result.tests, masker) if result.tests else None,
     )
     if len(masked.model_dump_json().encode()) <= MAX_RESULT_BYTES:
         return masked
@@ -81,6 +83,21 @@ def _mask_report(report: BaselineReport, masker: Masker) -> BaselineReport:
         side=_mask(report.side, masker, "unavailable"),
         comparison=report.comparison.model_copy(update=masked),
     )
+
+
+def _mask_tests(report: TestReport, masker: Masker) -> TestReport:
+    masked = {
+        "failed": [_mask_test(each, masker) for each in report.failed],
+        "flaky": [_mask_test(each, masker) for each in report.flaky],
+        "problems": [_clean(problem, masker) for problem in report.problems],
+    }
+    return report.model_copy(update=masked)
+
+
+def _mask_test(test: Case, masker: Masker) -> Case:
+    if len(test.message) >= MAX_MESSAGE_LENGTH:
+        test = test.model_copy(update={"message": masker.mask_excerpt(test.message)})
+    return _mask(test, masker, "name", "path", "message")
 
 
 def _mask_case(case: M, masker: Masker, remark: str) -> M:

@@ -115,7 +115,7 @@ class Steps:
         self.variables.status = "cancelled"
         interrupted = self.last_output
         with contextlib.suppress(TimeoutError, JobError):
-            async with asyncio.timeout(self.context.machine.config.grace_seconds):
+            async with asyncio.timeout(self.context.grace_seconds):
                 await self._run_each(calls)
         self.last_output = interrupted
 

@@ -53,5 +53,8 @@ class ToolCachePool:
         self._held.add(home)
         return ToolCache(home)
 
+    def idle(self) -> list[Path]:
+        return [home for home in self._folder.glob("[0-9]*") if home not in self._held]
+
     def release(self, cache: ToolCache) -> None:
         self._held.discard(cache.home)

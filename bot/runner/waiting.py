@@ -1,6 +1,7 @@
 """Waiting that stays tidy under cancellation."""
 
 import asyncio
+import contextlib
 import random
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
@@ -35,6 +36,22 @@ async def uninterrupted(work: Awaitable[T]) -> T:
 async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """A thread cannot be cancelled, and must not write to a folder that is being removed."""
     return await uninterrupted(asyncio.to_thread(function, *args, **kwargs))
+
+
+async def first_of(*works: Awaitable[T]) -> T:
+    """The result or the error of whichever ends first. The others are cancelled."""
+    tasks = [asyncio.ensure_future(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await uninterrupted(cancel(*tasks))
+    return next(task for task in tasks if task in done).result()
+
+
+async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 async def cancel(*tasks: asyncio.Task[Any]) -> None:

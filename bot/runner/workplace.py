@@ -16,8 +16,11 @@ from bot.runner.docker_executor import DockerExecutor
 from bot.runner.engine import Engine
 from bot.runner.errors import MachineError
 from bot.runner.executor import Executor, Folders
+from bot.runner.gpus.isolation import ContainerAccess, host_variables
 from bot.runner.host import HostExecutor
 from bot.runner.images import ImageFinder
+from bot.runner.junit import JUnitReports
+from bot.runner.own_containers import JOB_LABEL, OwnContainers
 from bot.runner.steps import Steps
 from bot.runner.tool_cache import ToolCache
 from bot.runner.transfers import Transfers
@@ -40,6 +43,8 @@ class Workplace:
         self.scratch = folder / "scratch"
         """For the runner alone: no container sees it."""
         self.steps: Steps | None = None
+        self.reports: JUnitReports | None = None
+        self._id = context.machine.new_job_id()
         self._folder = folder
         self._pool = context.machine.tool_caches(context.task.repository_id)
         self._tool_cache: ToolCache | None = None
@@ -62,6 +67,7 @@ class Workplace:
         self.variables = await in_thread(
             Variables, self.context, self.side, self.commit, actual, seen
         )
+        self.variables.fixed["FLOPGATE_JOB_ID"] = self._id
         self.transfers = Transfers(self.context, self.console, self.variables, self.scratch)
 
     async def build(self) -> None:
@@ -78,6 +84,8 @@ class Workplace:
         executor = self._in_docker(image, container) if container else self._on_host()
         self._executor = executor
         await executor.start()
+        if self.context.job.junit and self.side.name == "head":
+            self.reports = await in_thread(JUnitReports, self.variables, self.context.job.junit)
         self.steps = Steps(self.context, self.console, self.variables, executor, self._tool_cache)
         await self.steps.run_all()
 
@@ -140,12 +148,17 @@ class Workplace:
 
     def _in_docker(self, image: str, container: Container) -> Executor:
         gpus, labels = self.context.assignment.gpus, self.context.machine.container_labels
-        return DockerExecutor(self._engine(), image, self._options(container), gpus, labels)
+        options, grace_seconds = self._options(container), self.context.grace_seconds
+        return DockerExecutor(self._engine(), image, options, gpus, labels, grace_seconds)
 
     def _on_host(self) -> Executor:
-        machine = self.context.machine
+        machine, gpus = self.context.machine, self.context.assignment.gpus
         tag = f"{machine.process_tag}{self._folder.relative_to(machine.folder)}/"
-        return HostExecutor(tag, self.context.assignment.gpus, machine.config.grace_seconds)
+        flags = [f"--label={JOB_LABEL}={self._id}", *ContainerAccess(gpus).flags()]
+        env = {**host_variables(gpus), "FLOPGATE_DOCKER_FLAGS": " ".join(flags)}
+        folders = astuple(self.variables.actual)
+        own = OwnContainers(machine.engine, self._id, folders) if machine.engine else None
+        return HostExecutor(tag, env, own, self.context.grace_seconds)
 
     def _engine(self) -> Engine:
         if not self.context.machine.engine:

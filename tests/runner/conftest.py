@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import dataclasses
 import os
+import signal
 import sys
 import uuid
 
@@ -13,6 +14,7 @@ from bot.protocol import Assignment, Side, Task
 from bot.runner.agent import serve
 from bot.runner.config import RunnerConfig
 from bot.runner.gpus import discover
+from tests.runner.drivers import AmdMachine, Nvml
 from tests.runner.repository import Repository
 from tests.runner.server import RUNNER_TOKEN, Server
 from tests.support.docker import IMAGE, require_docker
@@ -118,7 +120,7 @@ class Rig:
                 await self.agent
         for process in self.processes:
             if process.returncode is None:
-                process.terminate()
+                process.send_signal(signal.SIGINT)
             await process.communicate()
 
 
@@ -144,3 +146,16 @@ def either_rig(request, rig):
         require_docker()
         rig.job_defaults = {"container": CONTAINER}
     return rig
+
+
+@pytest.fixture
+def nvml(tmp_path, monkeypatch):
+    for vendor in ("CUDA", "NVIDIA", "ROCR", "HIP"):
+        monkeypatch.delenv(f"{vendor}_VISIBLE_DEVICES", raising=False)
+    return Nvml(tmp_path / "nvml", monkeypatch)
+
+
+@pytest.fixture
+def amd_machine(tmp_path, monkeypatch, nvml):
+    nvml.change_driver(init="!LibraryNotFound")
+    return AmdMachine(tmp_path / "amd", monkeypatch)

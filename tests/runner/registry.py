@@ -19,6 +19,7 @@ _MANIFEST = "application/vnd.docker.distribution.manifest.v2+json"
 
 class Registry:
     def __init__(self):
+        self.down = False
         self._blobs = {}
         with contextlib.closing(docker.from_env()) as client:
             saved = b"".join(client.api.get_image(IMAGE))
@@ -64,6 +65,8 @@ class Registry:
         return {"mediaType": f"application/vnd.docker.{kind}", "size": len(data), "digest": digest}
 
     async def _get(self, request):
+        if self.down:
+            raise web.HTTPServiceUnavailable
         if request.headers.get("Authorization") != _LOGIN:
             raise web.HTTPUnauthorized(headers={"WWW-Authenticate": 'Basic realm="test"'})
         body = self._blobs.get(request.path.rpartition("/")[2], b"{}")

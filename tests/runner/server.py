@@ -15,6 +15,7 @@ from bot.protocol import (
     PREFIX,
     ArtifactRef,
     Assignment,
+    Health,
     ImagePin,
     Offer,
     Result,
@@ -116,6 +117,7 @@ class Server(GitHost):
         super().__init__(folder)
         self.token = RUNNER_TOKEN
         self.offers = []
+        self.healths = []
         self.caches = {}
         self.pins = {}
         self.down = False
@@ -125,6 +127,7 @@ class Server(GitHost):
         self._attempts = {}
         self.app.middlewares.append(self._outage)
         self.app.router.add_post(f"{PREFIX}/claim", self._claim)
+        self.app.router.add_post(f"{PREFIX}/health", self._health)
         for method, route, handler in [
             ("POST", "renew", self._renew),
             ("PUT", "log", self._log),
@@ -163,6 +166,10 @@ class Server(GitHost):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(0.3):
                 return web.json_response(text=(await self._queue.get()).model_dump_json())
+        return web.Response(status=204)
+
+    async def _health(self, request):
+        self.healths.append(Health.model_validate(await request.json()))
         return web.Response(status=204)
 
     async def _renew(self, request):

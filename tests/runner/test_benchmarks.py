@@ -141,6 +141,19 @@ async def test_a_broken_head_does_not_pass_for_want_of_a_baseline(rig):
     assert verdicts(result.baselines[0]) == {"1": "new", "nan": "broken"}
 
 
+@pytest.mark.parametrize("compared", [True, False])
+async def test_a_head_that_measures_nothing_fails_though_its_base_is_as_broken(rig, compared):
+    cases = [{"name": "gemm", "unit": "ms", "value": float("nan")}]
+    base = baseline(rig, {"bench.sh": f"echo '{json.dumps(cases)}' > results.json"})
+
+    result = (await rig.run(job=benchmark(), baselines=[base] * compared)).result
+
+    assert (result.outcome, result.reason) == (
+        "failed",
+        "The benchmark gave no usable measurement.",
+    )
+
+
 async def test_a_secret_in_a_cases_name_is_masked(rig):
     base = baseline(rig, {})
 

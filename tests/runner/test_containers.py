@@ -56,7 +56,9 @@ async def test_real_gpus_are_requested_by_uuid_and_an_engine_error_is_the_machin
 
     monkeypatch.setattr(docker.APIClient, "start", start)
 
-    result = (await docker_rig.run("true", gpus=[Gpu(id="GPU-abc", name="H100")])).result
+    result = (
+        await docker_rig.run("true", gpus=[Gpu(id="GPU-abc", name="H100", vendor="nvidia")])
+    ).result
 
     assert (requests[0]["Driver"], requests[0]["DeviceIDs"]) == ("nvidia", ["GPU-abc"])
     assert (result.outcome, result.reason) == ("machine_fault", "Docker failed: no such driver.")
@@ -66,10 +68,6 @@ async def test_real_gpus_are_requested_by_uuid_and_an_engine_error_is_the_machin
 @pytest.mark.parametrize(
     ("container", "reason"),
     [
-        (
-            {"image": MISSING, "credentials": {"username": "ci", "password": "${{ secrets.NO }}"}},
-            "cannot be pulled",
-        ),
         ({"image": "localhost:1/../x"}, "is not the name of an image"),
         ({"image": IMAGE, "options": "--user stranger"}, "The container cannot start"),
         ({"image": IMAGE, "options": "--ipc host"}, "`--allow-privilege ipc=host`"),
@@ -82,6 +80,24 @@ async def test_a_container_that_cannot_be_had_is_the_jobs_fault(docker_rig, cont
 
     assert result.outcome == "failed", result.reason
     assert reason in result.reason
+
+
+async def test_a_registrys_outage_is_the_machines_fault_and_its_refusal_the_jobs(docker_rig):
+    docker_rig.repo.commit(
+        {"from": f"FROM {MISSING}\n", "run": f"FROM {IMAGE}\nRUN false connection refused\n"}
+    )
+
+    async def outcome(**container):
+        return (await docker_rig.run("true", job={"container": container})).result.outcome
+
+    async with Registry().serving() as registry:
+        withheld = {"username": USERNAME, "password": "${{ secrets.NO }}"}
+        assert await outcome(image=registry.image, credentials=withheld) == "failed"
+        registry.down = True
+        assert await outcome(image=registry.image) == "machine_fault"
+    assert await outcome(image=MISSING) == "machine_fault"
+    assert await outcome(image=MISSING, dockerfile="from") == "machine_fault"
+    assert await outcome(image=MISSING, dockerfile="run") == "failed"
 
 
 async def test_a_run_keeps_its_image_when_the_tag_moves(docker_rig):

@@ -105,11 +105,29 @@ async def test_a_survivor_keeps_its_attempt_held_and_unreported(rig, monkeypatch
     assert (await attempt.finished()).result.outcome == "machine_fault"
 
 
-async def test_a_terminated_runner_hands_its_jobs_back_and_exits_cleanly(rig):
+async def test_sigterm_lets_running_jobs_finish_and_starts_no_more(rig):
+    runner, gate = await rig.spawn(), rig.folder / "gate"
+    running = rig.start(f"echo ready; until [ -e {gate} ]; do sleep 0.02; done")
+    await running.prints("ready")
+
+    runner.send_signal(signal.SIGTERM)
+    await until(lambda: rig.server.healths[-1].problem == "The runner is draining.")
+    late = await rig.run("echo started")
+    gate.touch()
+
+    assert await runner.wait() == 0
+    assert running.result.outcome == "passed"
+    assert late.result.declined
+    assert "started" not in late.log
+
+
+async def test_a_second_sigterm_hands_the_jobs_back_and_exits_cleanly(rig):
     runner = await rig.spawn(env={"COPY": rig.server.token})
     attempt = rig.start("env; echo ready; sleep 600")
     await attempt.prints("ready")
 
+    runner.send_signal(signal.SIGTERM)
+    await until(lambda: rig.server.healths[-1].problem)
     runner.send_signal(signal.SIGTERM)
 
     assert await runner.wait() == 0

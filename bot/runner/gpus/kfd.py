@@ -1,0 +1,71 @@
+"""What the kernel knows of AMD GPUs and their tools do not reliably say."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+DEVICE = Path("/dev/kfd")
+RENDER_NODES = Path("/dev/dri")
+SYSFS = Path("/sys/class/kfd/kfd")
+_XGMI = 11
+
+
+@dataclass(frozen=True)
+class Node:
+    number: int
+    address: str
+    uuid: str
+    architecture: str
+    render_node: Path
+    linked: list[int]
+    """The numbers of the nodes that it reaches by xGMI."""
+
+
+def nodes() -> list[Node]:
+    """The GPUs that this process may open, in the order in which ROCm counts them."""
+    found = []
+    for folder in SYSFS.glob("topology/nodes/*"):
+        with contextlib.suppress(OSError, KeyError, ValueError):  # Such as another pod's GPU.
+            if (properties := _properties(folder))["simd_count"]:
+                found.append(_node(folder, properties))
+    usable = [node for node in found if os.access(node.render_node, os.R_OK | os.W_OK)]
+    return sorted(usable, key=lambda node: node.number)
+
+
+def processes(node: Node) -> list[int] | None:
+    """Those that compute on the GPU, in any container. None if the kernel does not say."""
+    try:
+        gpu_id = (SYSFS / f"topology/nodes/{node.number}/gpu_id").read_text().strip()
+        folders = [folder for folder in (SYSFS / "proc").iterdir() if folder.name.isdigit()]
+        return [int(each.name) for each in folders if int((each / f"vram_{gpu_id}").read_text())]
+    except (OSError, ValueError):
+        return None
+
+
+def _node(folder: Path, properties: dict[str, int]) -> Node:
+    location, target = properties["location_id"], properties.get("gfx_target_version", 0)
+    bus, device, function = location >> 8, location >> 3 & 31, location & 7
+    major, minor, stepping = target // 10000, target // 100 % 100, target % 100
+    return Node(
+        number=int(folder.name),
+        address=f"{properties.get('domain', 0):04x}:{bus:02x}:{device:02x}.{function}",
+        uuid=f"GPU-{properties.get('unique_id', 0):016x}",
+        architecture=f"gfx{major}{minor:x}{stepping:x}" if target else "",
+        render_node=RENDER_NODES / f"renderD{properties['drm_render_minor']}",
+        linked=_linked(folder),
+    )
+
+
+def _linked(folder: Path) -> list[int]:
+    linked = []
+    for link in folder.glob("io_links/*"):
+        with contextlib.suppress(OSError):
+            if (properties := _properties(link))["type"] == _XGMI:
+                linked.append(properties["node_to"])
+    return linked
+
+
+def _properties(folder: Path) -> dict[str, int]:
+    lines = (folder / "properties").read_text().splitlines()
+    return {name: int(value) for name, value in map(str.split, lines)}

@@ -1,0 +1,97 @@
+"""NVIDIA GPUs, through NVML."""
+
+import json
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from bot.protocol import Gpu
+from bot.runner.gpus.driver import (
+    DriverError,
+    NoDevicesError,
+    Reading,
+    ask_driver,
+    visible_positions,
+)
+
+_QUERY = Path(__file__).with_name("nvml_query.py")
+_HOST_PID_NAMESPACE = "pid:[4026531836]"  # A constant of the kernel.
+_FAMILIES = {
+    **{"6": "pascal", "7": "volta", "7.5": "turing", "8": "ampere", "8.9": "ada", "9": "hopper"},
+    **dict.fromkeys(["10", "11", "12"], "blackwell"),
+}
+
+logger = structlog.get_logger()
+
+
+async def find() -> list[Gpu] | None:
+    """None on a machine without the driver."""
+    found = await _query()
+    if found is None:
+        return None
+    uuid_at = {facts["index"]: uuid for uuid, facts in found.items()}
+    uuids = [uuid_at.get(index, "") for index in range(max(uuid_at) + 1)]
+    positions = visible_positions(os.environ.get("CUDA_VISIBLE_DEVICES"), uuids)
+    gpus = []
+    for uuid in filter(_is_granted, (uuid_at[n] for n in positions if n in uuid_at)):
+        if found[uuid]["mig"]:
+            logger.warning("A GPU is not offered, because MIG mode is not supported", gpu=uuid)
+        else:
+            gpus.append(_gpu(uuid, found[uuid]))
+    return gpus
+
+
+async def read(gpus: list[Gpu]) -> dict[str, Reading]:
+    """A GPU that has fallen off the bus is left out."""
+    found = await _query(*(gpu.id for gpu in gpus))
+    if found is None:
+        raise DriverError("The NVIDIA driver is no longer loaded.")
+    readings = {uuid: Reading(**state) for uuid, state in found.items() if state}
+    if sees_all_processes():
+        return readings
+    return {uuid: replace(reading, ownerless=False) for uuid, reading in readings.items()}
+
+
+def sees_all_processes() -> bool:
+    """Inside a container, NVML may not list the processes outside it."""
+    try:
+        return str(Path("/proc/self/ns/pid").readlink()) == _HOST_PID_NAMESPACE
+    except OSError:
+        return False
+
+
+async def _query(*uuids: str) -> dict[str, Any] | None:
+    answer = await ask_driver("The NVIDIA driver", sys.executable, "-P", str(_QUERY), *uuids)
+    try:
+        found: dict[str, Any] | None = json.loads(answer.output.strip().rpartition("\n")[2])
+    except ValueError:
+        raise DriverError(f"The NVIDIA driver failed: {answer.complaint}.") from None
+    if found == {}:
+        raise NoDevicesError("The NVIDIA driver finds no devices.")
+    return found
+
+
+def _is_granted(uuid: str) -> bool:
+    """A privileged pod sees every GPU, and only this variable tells which are its own."""
+    granted = os.environ.get("NVIDIA_VISIBLE_DEVICES", "")
+    return not granted.startswith("GPU-") or uuid in granted.split(",")
+
+
+def _gpu(uuid: str, facts: dict[str, Any]) -> Gpu:
+    architectures = []
+    if facts["capability"]:
+        major, minor = facts["capability"]
+        family = _FAMILIES.get(f"{major}.{minor}") or _FAMILIES.get(str(major))
+        architectures = [*filter(None, [family]), f"sm{major}{minor}"]
+    return Gpu(
+        id=uuid,
+        name=facts["name"],
+        vendor="nvidia",
+        architectures=tuple(architectures),
+        index=facts["index"],
+        peers=facts["peers"],
+    )
