@@ -39,7 +39,3 @@ def _read(file: str) -> bytes:
     except OSError as error:
         raise UnreadableFile(f"Cannot read {file}: {error.strerror}.") from None
     return data
-
-
-# Commands are looked up by name, and this one's is a keyword.
-globals()["import"] = import_

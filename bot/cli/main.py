@@ -1,6 +1,7 @@
 """The `flopgate` command."""
 
 from importlib import import_module
+from keyword import iskeyword
 
 import click
 
@@ -33,7 +34,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"bot.cli.{COMMANDS[cmd_name]}"), cmd_name)
+        module = import_module(f"bot.cli.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name + "_" * iskeyword(cmd_name))
         return command
 
 

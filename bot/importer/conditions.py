@@ -40,7 +40,7 @@ def convert_conditions(jobs: list[Job], triggers: Triggers, filters: PathFilters
         try:
             _convert(job, triggers, filters)
         except (ExpressionError, _UnconvertibleError) as error:
-            job.mark_condition(str(error))
+            job.switch_off(str(error))
         _inherit_paths(job, [by_id[need] for need in job.needs])
 
 
@@ -52,8 +52,13 @@ def _convert(job: Job, triggers: Triggers, filters: PathFilters) -> None:
     node = for_a_commit(written, on_push=triggers.follows_pushes)
     possible = {event for event in job.events if on_event(node, event) != FALSE}
     if not possible:
-        raise _UnconvertibleError("The condition holds on no event that was imported.")
+        raise _UnconvertibleError(
+            "The condition holds on no event that was imported. Write another, or remove the job."
+        )
     job.events = possible
+    waits_for_any_label = not triggers.follows_pushes and "pull_request" in possible
+    if waits_for_any_label and not job.needs and not reads_labels(node):
+        raise _UnconvertibleError("Adding any label started this job. Give it a `gate`.")
     node = _take_paths(job, _take_gate(job, node), filters)
     if minds_status(written) and not minds_status(node):
         node = all_of(_ALWAYS, node)
@@ -67,11 +72,20 @@ def _convert(job: Job, triggers: Triggers, filters: PathFilters) -> None:
 def _take_gate(job: Job, node: Node) -> Node:
     terms = operands("&&", on_event(node, "pull_request"))
     labels = tuple(filter(None, map(tested_label, terms)))
-    # Only a required gate is open in a merge queue, so a gate could skip the job there.
-    if labels and "pull_request" in job.events and "merge_group" not in job.events:
+    # Only a required gate is open in a merge queue, so any other would skip the job there.
+    if (
+        labels
+        and "pull_request" in job.events
+        and (job.must_run or "merge_group" not in job.events)
+    ):
         job.gate = Gate(labels, drafts=_NOT_A_DRAFT.isdisjoint(terms))
         node = simplified(substituted(node, lambda part: _behind_the_gate(job, part)))
     if reads_labels(node):
+        if job.must_run:
+            raise _UnconvertibleError(
+                "The workflow failed when labels held this job back, and no gate can say the same. "
+                "Give it a required `gate`."
+            )
         job.note("A test of labels stays in `if`, since no gate can say the same.", "if")
     return node
 
@@ -146,7 +160,7 @@ def _without_the_obvious(job: Job, node: Node, events: list[str]) -> Node:
 
 def _inherit_paths(job: Job, needs: list[Job]) -> None:
     """Actions skips a job whose need is skipped. Flopgate would run the need for its sake."""
-    if "paths" not in job.keys and not any(step.marked for step in job.steps):
+    if "paths" not in job.keys:
         filtered = [need.keys["paths"] for need in needs if "paths" in need.keys]
         if filtered and not minds_status(condition(job.keys.get("if"))):
             job.keys["paths"] = list(filtered[0])

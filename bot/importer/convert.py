@@ -11,9 +11,11 @@ from bot.importer.draft import Job, jobs_of, unused_name
 from bot.importer.fan_in import drop_fan_ins
 from bot.importer.gates import declare_gates
 from bot.importer.inputs import Inputs
-from bot.importer.jobs import convert_job, mark_actions, on_own_runner
+from bot.importer.jobs import convert_job, mark_actions
+from bot.importer.machines import note_machines
 from bot.importer.on import Part, join_triggers
 from bot.importer.repair import Draft, repair
+from bot.importer.stand_ins import add_for_lost_conditions, for_lost_triggers
 from bot.importer.trees import rewritten
 from bot.importer.triggers import read_triggers
 from bot.importer.workflow import Keys, Note, Workflow, WorkflowError
@@ -38,21 +40,28 @@ def convert(workflows: list[Workflow]) -> Imported:
         inputs.adopt(workflow)
     parts = [_convert_one(workflow) for workflow in workflows]
     _rename_clashing_jobs(parts)
-    jobs = [job for part in parts for job in part.jobs]
     shared = _shared_settings(parts)
-    gates = declare_gates(jobs)
-    on = join_triggers(parts, blank_inputs=inputs.settle(jobs, shared))
+    gates = declare_gates([part.jobs for part in parts])
+    with_stand_ins = [*parts, *for_lost_triggers(parts)]
+    jobs = [job for part in with_stand_ins for job in part.jobs]
+    on = join_triggers(with_stand_ins, blank_inputs=inputs.settle(jobs, shared))
     settings = {"version": 1, "on": on, "inputs": inputs.declared, "gates": gates, **shared}
     draft = Draft({key: value for key, value in settings.items() if value}, jobs, workflows)
     repair(draft)
+    add_for_lost_conditions(draft)
     for part in parts:
-        _note_what_is_left_to_do(part)
+        note_machines(part.workflow, part.jobs)
     notes = [note for workflow in workflows for note in sorted(set(workflow.notes))]
-    return Imported(_text(draft), notes, sum(step.marked for job in jobs for step in job.steps))
+    marks = sum(step.marked for job in draft.jobs for step in job.steps)
+    return Imported(_heading(parts) + _text(draft), notes, marks)
 
 
 def _convert_one(workflow: Workflow) -> Part:
     triggers = read_triggers(workflow)
+    if "permissions" in workflow.keys:
+        workflow.note(
+            workflow.line("permissions"), "`permissions` is left out: jobs get no GitHub token."
+        )
     workflow.keys = rewritten(workflow.keys, _one_event_for_pull_requests)
     jobs = jobs_of(workflow)
     drop_fan_ins(jobs)
@@ -62,9 +71,6 @@ def _convert_one(workflow: Workflow) -> Part:
     convert_artifacts(jobs)
     for job in jobs:
         mark_actions(job)
-        if not triggers.settings:
-            reason = "No trigger of this workflow was imported. Say under `on` when its jobs run."
-            job.mark(reason, workflow.line("on"), {})
     return Part(workflow, triggers, jobs)
 
 
@@ -116,23 +122,12 @@ def _layered(job: Job, key: str) -> Keys:
     return dict(outer | own)
 
 
-def _note_what_is_left_to_do(part: Part) -> None:
-    workflow, line = part.workflow, part.workflow.line("jobs")
-    hosted = [job.id for job in part.jobs if not on_own_runner(job)]
-    own = [job.id for job in part.jobs if on_own_runner(job) and "gpus" not in job.keys]
-    among = f" On your own runners: {listed(own, 'and')}." if own else ""
-    workflow.note(
-        line, f"Set `gpus` on each job that needs a GPU: without it, it sees none.{among}"
+def _heading(parts: list[Part]) -> str:
+    return "".join(
+        f"# Triggers left out of {part.workflow.stem}: {listed(part.triggers.left_out, 'and')}.\n"
+        for part in parts
+        if part.triggers.left_out
     )
-    if hosted:
-        workflow.note(
-            line,
-            f"GitHub hosts no runner for Flopgate. Check `runs-on` of {listed(hosted, 'and')}.",
-        )
-    if "permissions" in workflow.keys:
-        workflow.note(
-            workflow.line("permissions"), "`permissions` is left out: jobs get no GitHub token."
-        )
 
 
 def _text(draft: Draft) -> str:

@@ -66,6 +66,7 @@ def fold_deciders(jobs: list[Job]) -> PathFilters:
                 folded = [_folded(other, job.id.lower(), runs, decider) for other in dependants]
                 for other, node in zip(dependants, folded, strict=True):
                     other.keys["if"] = source(node)
+                    other.must_run |= job.must_run or decider.passes != TRUE
                     other.needs = [need for need in other.needs if need != job.id]
                 job.note(decider.explanation)
                 filters |= decider.filters

@@ -5,8 +5,10 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from itertools import count
+from typing import NamedTuple
 
 from bot.importer.workflow import Keys, Workflow, as_list
+from bot.pipeline.wording import quoted
 
 ANY_RUNNER = "linux"
 """Where a marked job fails, if it has no `runs-on` of its own."""
@@ -35,6 +37,14 @@ class Gate:
     drafts: bool
 
 
+class Loss(NamedTuple):
+    """Something that decided when jobs run, and was not imported."""
+
+    reason: str
+    line: int
+    original: Keys
+
+
 @dataclass(eq=False)
 class Job:
     id: str
@@ -47,6 +57,9 @@ class Job:
     gate: Gate | None = None
     events: set[str] = field(default_factory=set)
     """Those on which its condition can hold."""
+    must_run: bool = False
+    """Whether the workflow failed when this job was held back."""
+    lost_conditions: list[Loss] = field(default_factory=list)
 
     def line(self, *at: str | int) -> int:
         return self.workflow.line("jobs", self.original_id, *at)
@@ -74,11 +87,12 @@ class Job:
         mark.replaces = step.replaces or mark.replaces
         self.steps[self.steps.index(step)] = mark
 
-    def mark_condition(self, reason: str) -> None:
-        """Without its condition, the job must not be skipped because a need was."""
-        self.mark(reason, self.line("if"), {"if": self.keys.pop("if", None)})
-        if self.needs:
-            self.keys["if"] = "always()"
+    def switch_off(self, reason: str, key: str = "if") -> None:
+        """Without its condition the job could take a GPU unasked. A stand-in will fail for it."""
+        reason += f" Until then, {quoted(self.id)} has `if: false`."
+        original = {each: self.keys.pop(each) for each in (key, "if") if each in self.keys}
+        self.lost_conditions.append(Loss(reason, self.line(key), original))
+        self.keys["if"] = False
 
     def _failing_step(self, reason: str, line: int, replaces: Keys) -> Step:
         self.workflow.note(line, reason, marked=True)

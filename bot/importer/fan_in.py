@@ -2,8 +2,10 @@
 
 import re
 
+from bot.importer import path_filters
 from bot.importer.draft import Job, Step, needs_first
 from bot.importer.trees import names_in
+from bot.pipeline.expressions.analysis import ContextPath
 from bot.pipeline.wording import quoted
 
 _ACTIONS = ("re-actors/alls-green",)
@@ -11,6 +13,11 @@ _PLAIN_KEYS = {
     *("name", "if", "runs-on", "strategy", "env"),
     *("timeout-minutes", "permissions", "continue-on-error"),
 }
+_SAME_FOR_ALL_PULL_REQUESTS = {
+    ("github", key) for key in ("event_name", "repository", "repository_owner")
+}
+_RESULT = re.compile(r"(?<![a-z] )\b(success|skipped)\b(?!\()")
+"""Where it is a value, and no word of a sentence."""
 
 _EXPRESSION = re.compile(r"\$\{\{.{0,1000}?\}\}", re.DOTALL)
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)")
@@ -25,25 +32,50 @@ _MAX_SCRIPT_CHARACTERS = 10_000
 
 def drop_fan_ins(jobs: list[Job]) -> None:
     for job in reversed(needs_first(jobs)):
-        if _only_aggregates(job) and not any(job.id in other.needs for other in jobs):
+        needs = [other for other in jobs if other.id in job.needs]
+        if _only_aggregates(job, needs) and not any(job.id in other.needs for other in jobs):
             jobs.remove(job)
+            for need in needs:
+                need.must_run |= _fails_if_skipped(job, need)
             job.note(
                 f"The job {quoted(job.id)} only reports on other jobs, so it is dropped. "
                 "In branch protection, require the check `flopgate`."
             )
 
 
-def _only_aggregates(job: Job) -> bool:
+def _fails_if_skipped(job: Job, need: Job) -> bool:
+    for step in job.steps:
+        if step.action:
+            excused = str(step.arguments.get("allowed-skips", ""))
+            return need.id not in re.findall(r"[\w-]+", excused) and "${{" not in excused
+    keys = [job.keys, *(step.keys for step in job.steps)]
+    text = "\n".join(str(each.get(key)) for each in keys for key in ("if", "env", "run"))
+    # "Only success" and "not skipped" each name one. Whoever names both lets both pass.
+    return len(set(_RESULT.findall(text))) == 1
+
+
+def _only_aggregates(job: Job, needs: list[Job]) -> bool:
     if not job.needs or not job.keys.keys() <= _PLAIN_KEYS or not all(map(_is_inert, job.steps)):
         return False
     in_steps = names_in([job.keys.get("env"), *(step.keys for step in job.steps)])
     if any(path[0] not in ("needs", "matrix") or "outputs" in path for path in in_steps):
+        return False
+    if not all(_is_about_results(path, needs) for path in names_in({"if": job.keys.get("if")})):
         return False
     looks_at_results = any(path[0] == "needs" for path in in_steps)
     fails_with_them = re.search(r"failure\(\)|\.result", str(job.keys.get("if"))) and all(
         re.search(r"\bexit\b", str(step.keys.get("run"))) for step in job.steps
     )
     return looks_at_results or bool(fails_with_them)
+
+
+def _is_about_results(path: ContextPath, needs: list[Job]) -> bool:
+    """A label or an output in the job's `if` could be a reason of its own to fail."""
+    match path:
+        case ("needs", job_id, "outputs", *_):
+            steps = [step for need in needs if need.id.lower() == job_id for step in need.steps]
+            return any(step.action == path_filters.ACTION for step in steps)
+    return path[0] == "needs" or path[:2] in _SAME_FOR_ALL_PULL_REQUESTS
 
 
 def _is_inert(step: Step) -> bool:

@@ -1,19 +1,20 @@
 """Names the gates, and decides which of them a pull request must open to pass."""
 
 import re
+from itertools import chain
 
 from bot.importer.draft import Gate, Job, needs_first, unused_name
-from bot.importer.jobs import on_own_runner
+from bot.importer.machines import on_own_runner
 from bot.importer.workflow import Keys
 from bot.pipeline.wording import listed, quoted
 
 
-def declare_gates(jobs: list[Job]) -> Keys:
+def declare_gates(by_workflow: list[list[Job]]) -> Keys:
     """Returns the `gates` section, and gives each job its `gate`."""
-    essential = _essential_labels(jobs)
+    essential = set[str]().union(*map(_essential_labels, by_workflow))
     names: dict[Gate, str] = {}
     section: Keys = {}
-    for job in jobs:
+    for job in chain(*by_workflow):
         if (gate := job.gate) is None:
             continue
         if gate not in names:
@@ -28,14 +29,15 @@ def declare_gates(jobs: list[Job]) -> Keys:
 
 
 def _essential_labels(jobs: list[Job]) -> set[str]:
-    """Those without which nothing would be tested on the project's own machines."""
+    """Those without which a workflow failed, or tested nothing on the project's own machines."""
     behind: dict[str, set[str]] = {}
     for job in needs_first(jobs):
         own = job.gate.labels if job.gate else ()
         behind[job.id] = set(own).union(*(behind[need] for need in job.needs))
     on_pulls = [job for job in jobs if "pull_request" in job.events]
     tests = list(filter(on_own_runner, on_pulls)) or on_pulls
-    return set.intersection(*(behind[job.id] for job in tests)) if tests else set()
+    for_any_test = set.intersection(*(behind[job.id] for job in tests)) if tests else set()
+    return for_any_test.union(*(behind[job.id] for job in jobs if job.must_run))
 
 
 def _explanation(name: str, gate: Gate, required: bool) -> str:

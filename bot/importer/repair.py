@@ -110,8 +110,8 @@ def _repair_job(job: Job, keys: list[str | int], reason: str) -> None:
             if job.keys.pop("name", None) is None:
                 job.keys["name"] = f"{job.id} ({job.workflow.stem})"
             job.note(f"The job's name is changed. {reason}", "name")
-        case ["if"]:
-            job.mark_condition(reason)
+        case ["if" | "environment" as key]:
+            job.switch_off(reason, key)
         case ["runs-on", *_]:
             job.mark(reason, job.line("runs-on"), {"runs-on": job.keys.get("runs-on")})
             job.keys["runs-on"] = ANY_RUNNER
@@ -125,15 +125,15 @@ def _repair_job(job: Job, keys: list[str | int], reason: str) -> None:
 
 
 def _repair_settings(draft: Draft, mistake: Mistake) -> None:
-    """They are shared, so every job is marked."""
+    """They are shared, so every job that they concern is marked."""
     depth = {"on": 3, "defaults": 3, "env": 2, "inputs": 2}.get(str(mistake.at[0]), 1)
     at = list(mistake.at[:depth])
     removed = {str(at[0]): _removed(draft.settings, at)}
-    if at[0] == "gates":
-        for job in draft.jobs:
-            job.keys.pop("gate", None)
     for job in draft.jobs:
-        job.mark(mistake.message, job.workflow.line(*at), removed)
+        if at[0] != "gates":
+            job.mark(mistake.message, job.workflow.line(*at), removed)
+        elif "gate" in job.keys:
+            job.switch_off(mistake.message, "gate")
 
 
 def _removed(keys: Keys, at: list[str | int]) -> Any:

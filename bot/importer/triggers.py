@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from bot.importer.draft import Loss
 from bot.importer.workflow import Keys, Workflow, as_list
 from bot.pipeline.expressions import ExpressionError, Scope, resolve, truthy
 from bot.pipeline.wording import quoted
@@ -12,6 +13,10 @@ BRANCH_KEYS = ("branches", "branches-ignore")
 PATH_KEYS = ("paths", "paths-ignore")
 
 _COMMIT_ACTIONS = ("opened", "synchronize", "reopened", "ready_for_review", "labeled")
+_CAN_TEST_A_PULL_REQUEST = (
+    *("issue_comment", "pull_request_review", "pull_request_review_comment", "workflow_run"),
+    *("check_run", "check_suite", "status", "deployment_status", "repository_dispatch"),
+)
 _CAN_CANCEL = ("push", "schedule", MANUAL)
 
 
@@ -22,10 +27,24 @@ class Triggers:
     crons: list[str] = field(default_factory=list)
     follows_pushes: bool = True
     """Whether a push to a pull request starts the workflow, and not only a label."""
+    left_out: list[str] = field(default_factory=list)
 
     @property
     def events(self) -> list[str]:
         return list(self.settings) or [MANUAL]
+
+    def losses(self, workflow: Workflow) -> list[Loss]:
+        """The triggers without which a pull request might pass untested."""
+        return [
+            Loss(
+                f"The trigger {quoted(event)} has no counterpart. Say under `on`, or with a "
+                "`gate`, when the workflow's jobs run.",
+                workflow.line("on", event),
+                {"on": {event: workflow.keys["on"][event]}},
+            )
+            for event in self.left_out
+            if event in _CAN_TEST_A_PULL_REQUEST or not self.settings
+        ]
 
 
 def read_triggers(workflow: Workflow) -> Triggers:
@@ -46,7 +65,9 @@ def read_triggers(workflow: Workflow) -> Triggers:
         elif event == MANUAL:
             triggers.settings[event] = {}
         else:
-            workflow.note(line, f"The trigger {quoted(event)} is left out: Flopgate has none such.")
+            triggers.left_out.append(event)
+    for event in triggers.left_out:
+        workflow.note(workflow.line("on", event), f"The trigger {quoted(event)} is left out.")
     _concurrency(workflow, triggers)
     return triggers
 
@@ -59,7 +80,7 @@ def _pull_request(workflow: Workflow, event: str, written: Keys, triggers: Trigg
     line = workflow.line("on", event)
     types = as_list(written.get("types")) or ["synchronize"]
     if not any(action in types for action in _COMMIT_ACTIONS):
-        workflow.note(line, f"The trigger {quoted(event)} is left out: no commit starts it.")
+        triggers.left_out.append(event)
         return
     if event != "pull_request":
         workflow.note(
@@ -71,7 +92,7 @@ def _pull_request(workflow: Workflow, event: str, written: Keys, triggers: Trigg
         workflow.note(line, "The type `closed` is left out: closing a pull request starts nothing.")
     if "synchronize" not in types:
         workflow.note(line, "`types` is left out, so the jobs run for each new commit.")
-        triggers.follows_pushes = "labeled" not in types
+        triggers.follows_pushes = "labeled" not in types or "opened" in types
     # With both events, which filter wins is unclear, and none is the safe choice.
     twice = "pull_request" in triggers.settings
     triggers.settings["pull_request"] = {} if twice else _filters(written)
@@ -82,6 +103,7 @@ def _push(workflow: Workflow, written: Keys, triggers: Triggers) -> None:
         line = workflow.line("on", "push")
         workflow.note(line, "Pushed tags start no run. For a tag, use `flopgate start`.")
         if written.keys().isdisjoint(BRANCH_KEYS):
+            triggers.left_out.append("push")
             return
     triggers.settings["push"] = _filters(written)
 

@@ -10,13 +10,14 @@ from typing import Any
 from bot.pipeline.checks import MAX_JOBS
 from bot.pipeline.document import Document, read_document
 from bot.pipeline.expressions.analysis import Location
-from bot.pipeline.load import MAX_PIPELINE_BYTES, PipelineError
+from bot.pipeline.load import PipelineError, decode
 from bot.pipeline.wording import quoted
 
 Keys = dict[str, Any]
 """A YAML mapping, as it was read or as it will be written."""
 
 _TOP_LEVEL_KEYS = "name run-name on env defaults concurrency permissions jobs"
+_FLATTENED = re.compile(r"^([\t| ]{0,8})jobs:[| \r]*\n\1\w", re.MULTILINE)
 _FIRST_KEY = re.compile(r"""["']?(name|on)["']?:""")
 _YAML_START = re.compile(r"""\s*(#|$|---|%|["']?[\w-]+["']?:)""")
 
@@ -79,30 +80,26 @@ def read_workflow(file: str, data: bytes) -> Workflow:
 
 
 def _document(file: str, data: bytes) -> Document:
-    if len(data) > MAX_PIPELINE_BYTES:
-        raise WorkflowError(file, 1, "The file is over 1 MB, which is too large for a workflow.")
+    text = ""
     try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise WorkflowError(file, line, "This is not UTF-8. Save the file as UTF-8.") from None
-    try:
-        document = read_document(text)
+        document = read_document(text := decode(data))
         if document.problems:
             raise PipelineError(document.problems)
     except PipelineError as error:
         first = error.problems[0]
-        raise WorkflowError(file, first.line, first.message + _stray_text(text)) from None
+        raise WorkflowError(file, first.line, _if_copied(text) or first.message) from None
     return document
 
 
-def _stray_text(text: str) -> str:
-    """A workflow that was copied from a page often has the page's title above it."""
+def _if_copied(text: str) -> str | None:
+    """What becomes of a workflow that is copied from a web page."""
+    if _FLATTENED.search(text):
+        return "This is not valid YAML: the file has lost its indentation. Download the raw file."
     lines = text.splitlines()
     start = next((i for i, line in enumerate(lines) if _FIRST_KEY.match(line)), 0)
     if all(map(_YAML_START.match, lines[:start])):
-        return ""
-    return f" If the workflow starts on line {start + 1}, remove the text above it."
+        return None
+    return f"This is not valid YAML. The workflow starts on line {start + 1}: remove what is above."
 
 
 def _faults(keys: Keys) -> Iterator[tuple[Location, str]]:

@@ -9,13 +9,13 @@ from bot.pipeline.problems import MAX_PROBLEMS, PipelineError, Problem
 from bot.pipeline.schema import Pipeline
 from bot.pipeline.validation import validate
 
-__all__ = ["MAX_PIPELINE_BYTES", "PipelineError", "Problem", "job_order", "parse"]
+__all__ = ["MAX_PIPELINE_BYTES", "PipelineError", "Problem", "decode", "job_order", "parse"]
 
 MAX_PIPELINE_BYTES = 1_000_000
 
 
 def parse(data: bytes) -> Pipeline:
-    document = read_document(_decode(data))
+    document = read_document(decode(data))
     validated = validate(document)
     problems = document.problems + validated.problems
     if validated.pipeline is not None:
@@ -29,7 +29,7 @@ def parse(data: bytes) -> Pipeline:
     return validated.pipeline
 
 
-def _decode(data: bytes) -> str:
+def decode(data: bytes) -> str:
     if len(data) > MAX_PIPELINE_BYTES:
         message = "The file is over 1 MB. Move long scripts into files of their own."
         raise PipelineError([Problem(1, message)])
