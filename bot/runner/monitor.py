@@ -155,7 +155,8 @@ class Monitor:
         return [gpu for gpu in gpus if self._findings[gpu.id].state != "ready"]
 
     def _describe(self, gpus: list[Gpu], what: str = "is not ready") -> str:
-        return " ".join(f"GPU {gpu.id} {what}. {self._findings[gpu.id].detail}" for gpu in gpus)
+        details = (f"{g.name} ({g.id}) {what}. {self._findings[g.id].detail}" for g in gpus)
+        return " ".join(details)
 
 
 async def _read_once_released(gpus: list[Gpu], seconds: float) -> Probe:
