@@ -94,9 +94,8 @@ async def restore(runner: str, gpus: tuple[str, ...]) -> None:
     """Put these GPUS of RUNNER back in service, or the runner and all its GPUs."""
     async with transaction() as tx:
         machine = await _machine(tx, runner)
-        chosen = _gpus_of(machine, gpus)
-        kept = {gpu: record for gpu, record in machine.records.items() if gpu not in chosen}
-        await tx.runners.change(runner, records=kept)
+        cleared = dict.fromkeys(_gpus_of(machine, gpus), GpuRecord(cleared_at=time.time()))
+        await tx.runners.change(runner, records=machine.records | cleared)
         if not gpus:
             await tx.runners.change(runner, drained=None, declines=0, resting_until=0)
     click.echo(f"Back in service: {runner}{', GPU ' + ', '.join(gpus) if gpus else ''}.")
@@ -164,11 +163,14 @@ async def _machine(tx: Transaction, name: str) -> Machine:
 
 
 def _gpus_of(machine: Machine, wanted: Sequence[str]) -> list[str]:
-    known = [gpu.id for gpu in machine.offer.gpus] if machine.offer else []
-    if unknown := [gpu for gpu in wanted if gpu not in known]:
-        has = ", ".join(known) or "none"
+    """By id or by index; all of them if none is named."""
+    gpus = machine.offer.gpus if machine.offer else []
+    ids = {str(gpu.index): gpu.id for gpu in gpus if gpu.index is not None}
+    ids |= {gpu.id: gpu.id for gpu in gpus}
+    if unknown := [name for name in wanted if name not in ids]:
+        has = ", ".join(gpu.id for gpu in gpus) or "none"
         raise click.ClickException(f"{machine.name} has no GPU {unknown[0]}. It has: {has}.")
-    return list(wanted) or known
+    return [ids[name] for name in wanted] or [gpu.id for gpu in gpus]
 
 
 def _runner_rows(runner: RunnerView) -> Iterable[Sequence[str]]:

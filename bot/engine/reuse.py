@@ -10,14 +10,9 @@ from bot.engine.parts import Work
 from bot.fleet.secrets import named_secrets
 from bot.github.code import Code
 from bot.github.wire import GitHubError
-from bot.pipeline.expressions import (
-    ExpressionError,
-    Scope,
-    condition_references,
-    references,
-    render,
-)
+from bot.pipeline.expressions import ExpressionError, Scope, references, render
 from bot.pipeline.globs import admits
+from bot.pipeline.job import Job
 from bot.policy.facts import Facts
 from bot.protocol import Outcome, Task
 from bot.store.attempts import EarlierAttempt
@@ -48,6 +43,8 @@ async def earlier_pass(
         return None  # This is a rerun, and whoever asks for one wants it run.
     async with work.store.transaction() as tx:
         earlier = await tx.attempts.on_subject(work.subject.id, task.name)
+    if any(each.sha == task.side.sha for each in earlier):
+        return None  # So is a new run of the same commit.
     source = _standing_pass(earlier)
     if source is None or source.fingerprint != fingerprint:
         return None
@@ -62,9 +59,8 @@ async def earlier_pass(
 
 def _may_be_reused(task: Task, facts: Facts) -> bool:
     job = task.job
-    on_own_branch = facts.snapshot.pull is not None and not task.fork
     is_plain = job.benchmark is None and not task.chosen_tests
-    return job.reuse and on_own_branch and is_plain and _image_cannot_move(task)
+    return job.reuse and facts.snapshot.pull is not None and is_plain and _image_cannot_move(task)
 
 
 def _image_cannot_move(task: Task) -> bool:
@@ -94,7 +90,10 @@ def _standing_pass(newest_first: list[EarlierAttempt]) -> EarlierAttempt | None:
 async def _files_are_the_same(task: Task, earlier_sha: str, work: Work, facts: Facts) -> bool:
     job, pins, code = task.job, facts.run.pins, work.api.code
     changed = await _differences(code, earlier_sha, pins.head_sha)
-    if changed is None or any(admits(job.paths, job.paths_ignore, path) for path in changed):
+    filtered = [need for need in _needs_of(job, facts).values() if need.paths or need.paths_ignore]
+    if changed is None or any(
+        admits(each.paths, each.paths_ignore, path) for each in [job, *filtered] for path in changed
+    ):
         return False
     if not (job.checkout.merge and changed and pins.base_tip != pins.merge_base):
         return True
@@ -131,20 +130,33 @@ def _baseline_essence(task: Task) -> JsonValue:
 
 
 def _head_essence(task: Task, facts: Facts, secrets: list[Sealed]) -> JsonValue:
-    pins, named = facts.run.pins, named_secrets(task)
+    pins, named, needs = facts.run.pins, named_secrets(task), _needs_of(task.job, facts)
     return {
-        "task": task.model_dump(mode="json", exclude={"contexts": {"github"}, "side": True}),
-        "base": [pins.base_branch, pins.merge_base],
+        "task": task.model_dump(
+            mode="json", exclude={"contexts": {"github"}, "side": True, "base_sha": True}
+        ),
+        "base": pins.base_branch,
+        "merged": [pins.merge_base, pins.base_tip] if task.job.checkout.merge else None,
+        "needs": {job_id: need.model_dump(mode="json") for job_id, need in needs.items()},
         "artifacts": {artifact.job: artifact.sha256 for artifact in task.side.artifacts},
         "github": {".".join(path): _looked_up(task.contexts, path) for path in _github_paths(task)},
         "secrets": {secret.name: secret.sealed.hex() for secret in secrets if secret.name in named},
     }
 
 
+def _needs_of(job: Job, facts: Facts) -> dict[str, Job]:
+    """With their own needs, and so on."""
+    found: dict[str, Job] = {}
+    pending = list(job.needs)
+    while pending:
+        if (job_id := pending.pop()) not in found:
+            found[job_id] = facts.pipeline.jobs[job_id]
+            pending += found[job_id].needs
+    return found
+
+
 def _github_paths(task: Task) -> set[tuple[str, ...]]:
     paths = references(task.job) | references(task.defaults) | references([*task.env.values()])
-    for step in task.job.steps:
-        paths |= condition_references(step.if_)
     return {path for path in paths if path[0] == "github"}
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from bot.fleet.scheduler import expected_of, turn_seconds
 from bot.model import Attempt, Repository
 from bot.policy.shapes import Avoid, Priority, Shape
+from bot.policy.turns import expected_of, turn_for
 from bot.protocol import Outcome, Task
 from bot.store.database import Transaction
 
@@ -25,13 +25,13 @@ async def ticket_for(
     if previous and previous.outcome is Outcome.MACHINE_FAULT and not previous.dismissed:
         turn = await tx.queue.turn_of(previous.id)  # It has waited for its turn once already.
     else:
-        turn = max(now, await tx.queue.backlog_ends(author))
+        turn = turn_for(shape, expected, await tx.queue.backlog_ends(author), now)
     return {
         "shape_id": await tx.queue.shape_id(repository.id, shape),
         "author": author,
         "priority": priority,
-        "turn": turn,
-        "turn_ends": turn + turn_seconds(shape, expected),
+        "turn": turn.at,
+        "turn_ends": turn.backlog_ends,
         "expected_seconds": expected,
         "avoid": previous and Avoid.after(previous, now),
     }

@@ -7,7 +7,7 @@ from functools import cached_property
 import structlog
 
 from bot.fleet.bell import Bell
-from bot.fleet.health import note_pass, note_probe, note_result
+from bot.fleet.health import accuse_gpus, hindrances, note_probe, note_result
 from bot.fleet.outlooks import review
 from bot.fleet.planner import Planner
 from bot.fleet.scheduler import Placement, still_fits
@@ -17,6 +17,7 @@ from bot.model import Attempt, Phase, Runner
 from bot.protocol import Assignment, Gpu, Health, Offer, Outcome, Result
 from bot.settings import Settings
 from bot.store.database import Store, Transaction
+from bot.store.runners import Machine
 from bot.store.secrets import SealError
 from bot.store.tokens import new_token
 
@@ -57,7 +58,7 @@ class Fleet:
         until = now + CLAIM_SECONDS
         async with self.store.transaction() as tx:
             machine = await tx.runners.lock(runner.name)
-            changed = await note_probe(tx, machine, offer.health, now, repeated=True)
+            probed = await note_probe(tx, machine, offer.health, now)
             await tx.runners.change(runner.name, offer=offer, listening_until=until)
             occupants = await tx.leases.occupants(runner.name)
             gone = [occupant.id for occupant in occupants if occupant.id not in offer.holding]
@@ -65,10 +66,10 @@ class Fleet:
                 attempt = await tx.attempts.get(attempt_id)
                 assert attempt
                 await self._fault(tx, attempt, "The runner restarted, or lost the job.")
-                await tx.leases.vacate([attempt_id])
+                await tx.leases.vacate(attempt_id)
         if gone:
             self._announce()
-        elif changed or machine.listening_until <= now or not _same_machine(machine.offer, offer):
+        elif machine.listening_until <= now or not _is_as_it_was(machine, probed, offer):
             self.news.ring()
         return until
 
@@ -82,8 +83,9 @@ class Fleet:
 
     async def report_health(self, runner: Runner, health: Health) -> None:
         async with self.store.transaction() as tx:
-            changed = await note_probe(tx, await tx.runners.lock(runner.name), health, self.clock())
-        if changed:
+            machine = await tx.runners.lock(runner.name)
+            probed = await note_probe(tx, machine, health, self.clock())
+        if hindrances(probed) != hindrances(machine):
             self.news.ring()
 
     async def has_word_for(self, runner: Runner) -> bool:
@@ -113,14 +115,17 @@ class Fleet:
         now = self.clock()
         async with self.store.transaction() as tx:
             # One transaction, so that no GPU is ever free with its last probe unrecorded.
-            if await tx.leases.vacate([attempt.id]):
-                await note_result(tx, attempt, result, now)
+            assert attempt.runner
+            machine = await tx.runners.lock(attempt.runner)
             counts = await tx.attempts.finish(attempt.id, result, now)
+            if await tx.leases.vacate(attempt.id):
+                await note_result(tx, machine, attempt, result, now)
             if counts:
                 await tx.subjects.wake_run(attempt.run_id, now)
-            if counts and result.outcome is Outcome.PASSED:
-                await note_pass(tx, attempt, now)
+            if passed := counts and result.outcome is Outcome.PASSED:
                 await _note_duration(tx, attempt, now)
+        if passed:
+            await accuse_gpus(self.store, attempt, now)
         self._announce()
         return counts or result == attempt.result
 
@@ -151,6 +156,9 @@ class Fleet:
         host = host_of(machine, await tx.leases.occupants(machine.name), now)
         attempt = await tx.attempts.get(placement.job.id)
         if not (attempt and attempt.phase is Phase.QUEUED and still_fits(placement, host, now)):
+            return None
+        assert attempt.task
+        if (await tx.pauses.of(attempt.task.repository_id)).reason is not None:
             return None
         gpus = [gpu for gpu in host.offer.gpus if gpu.id in placement.gpus]
         return await self._assign(tx, machine, attempt, gpus)
@@ -190,9 +198,10 @@ class Fleet:
         self.news.ring()
 
 
-def _same_machine(before: Offer | None, offer: Offer) -> bool:
+def _is_as_it_was(machine: Machine, probed: Machine, offer: Offer) -> bool:
     passing = {"holding": offer.holding, "health": offer.health}
-    return before is not None and before.model_copy(update=passing) == offer
+    same_offer = machine.offer is not None and machine.offer.model_copy(update=passing) == offer
+    return same_offer and hindrances(probed) == hindrances(machine)
 
 
 async def _note_duration(tx: Transaction, passed: Attempt, now: float) -> None:

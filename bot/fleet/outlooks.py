@@ -11,7 +11,8 @@ from bot.store.database import Store
 from bot.store.queue import Entry
 
 # Each run that is told costs requests to GitHub, of which an installation has 5,000 an hour.
-RUNS_PER_REVIEW = 3
+FIRST_WORDS_PER_REVIEW = 3
+CHANGES_PER_REVIEW = 1
 REVIEWS_BETWEEN_CHANGES = 6
 
 
@@ -50,7 +51,9 @@ async def review(store: Store, now: float, period: float) -> bool:
         if words != entry.outlook and not prospect.paused:
             changes[entry.run_id][entry.id] = words
     due = [run for run in changes if told_at[run] <= now - REVIEWS_BETWEEN_CHANGES * period]
-    for run_id in sorted(due, key=told_at.__getitem__)[:RUNS_PER_REVIEW]:
+    untold = [run for run in due if not told_at[run]]
+    stale = sorted((run for run in due if told_at[run]), key=told_at.__getitem__)
+    for run_id in untold[:FIRST_WORDS_PER_REVIEW] + stale[:CHANGES_PER_REVIEW]:
         async with store.transaction() as tx:
             await tx.queue.set_outlooks(changes[run_id], now)
             await tx.subjects.wake_run(run_id, now)

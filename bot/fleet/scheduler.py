@@ -3,7 +3,8 @@
 The plan covers the whole fleet, and each runner takes only its own part of it. Jobs are visited in
 the order of the queue. One that fits goes to the fullest host that has room. One that does not fit
 reserves the host that will have room first, and a later job may start there only if it is expected
-to be over by then, or leaves enough for the reservation.
+to be over by then, or leaves enough for the reservation. Emptying a host wastes GPU time, so each
+shape reserves one host at a time.
 """
 
 from collections.abc import Sequence
@@ -13,11 +14,10 @@ from functools import cache
 from bot.fleet.hosts import Host, Tenant, suits
 from bot.fleet.links import all_linked, pick
 from bot.policy.shapes import Avoid, Priority, Shape
+from bot.policy.turns import GUESSED_SECONDS
 
 FRONT = 32
 """How many jobs of each shape the scheduler needs to see."""
-GUESSED_SECONDS = 1800
-FAIR_SHARE_GPUS = 8
 
 
 @dataclass(frozen=True)
@@ -37,17 +37,6 @@ class Placement:
     gpus: tuple[str, ...]
 
 
-def expected_of(durations: Sequence[float]) -> float | None:
-    """The upper quartile: a job that fills a gap should seldom overstay."""
-    return sorted(durations)[len(durations) * 3 // 4] if durations else None
-
-
-def turn_seconds(shape: Shape, expected_seconds: float | None) -> float:
-    """How far a job puts back its author's next one. That is all there is to fair sharing."""
-    gpus = FAIR_SHARE_GPUS if shape.gpus == "all" else max(1, shape.gpus)
-    return gpus * (expected_seconds or GUESSED_SECONDS) / FAIR_SHARE_GPUS
-
-
 def plan(hosts: Sequence[Host], queue: Sequence[Waiting], now: float) -> list[Placement]:
     rooms = [_Room(host, now) for host in hosts]
 
@@ -55,12 +44,15 @@ def plan(hosts: Sequence[Host], queue: Sequence[Waiting], now: float) -> list[Pl
     def suitable(shape: Shape) -> list[_Room]:
         return [room for room in rooms if suits(room.host, shape)]
 
-    placements = []
+    placements, reserved_for = [], set()
     for job in sorted(queue, key=lambda job: (job.priority, job.turn)):
         options, shunned = _options(job, suitable(job.shape), now)
         if fitting := [room for room in options if room.admits(job, shunned)]:
             placements.append(_start_in_best(job, fitting, shunned))
-        elif unreserved := [room for room in options if room.reservation is None]:
+        elif job.shape not in reserved_for and (
+            unreserved := [room for room in options if room.reservation is None]
+        ):
+            reserved_for.add(job.shape)
             min(unreserved, key=lambda room: room.opening(job.shape).at).reserve(job.shape)
     return placements
 

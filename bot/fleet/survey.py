@@ -60,13 +60,13 @@ def is_online(machine: Machine, now: float) -> bool:
 
 def unusable_gpus(machine: Machine) -> dict[str, str]:
     why = {
-        gpu.id: f"occupied ({gpu.detail or 'another process holds its memory'})"
+        gpu.id: _in_words(gpu.state, gpu.detail)
         for gpu in machine.health.gpus
-        if gpu.state == "occupied"
+        if gpu.state != "ready"
     }
     for gpu_id, record in machine.records.items():
         if record.bench:
-            why[gpu_id] = f"out of service ({record.bench.reason})"
+            why[gpu_id] = _in_words("out of service", record.bench.reason)
     offered = machine.offer.gpus if machine.offer else []
     return {gpu.id: why[gpu.id] for gpu in offered if gpu.id in why}
 
@@ -75,10 +75,14 @@ def _absence(machine: Machine, now: float) -> str | None:
     if not is_online(machine, now):
         return "is offline"
     if machine.drained is not None:
-        return f"is drained ({machine.drained})"
+        return _in_words("is drained", machine.drained)
     if problem := machine.health.problem:
-        return f"takes no jobs ({problem.rstrip('.')})"
+        return _in_words("takes no jobs", problem)
     return None
+
+
+def _in_words(state: str, detail: str) -> str:
+    return f"{state} ({detail.rstrip('.')})" if detail else state
 
 
 def _tenant_of(occupant: Occupant) -> Tenant:

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from bot.model import Event, Subject, Value
 from bot.protocol import GpuHealth
 
-CLEAN_PROBES = 3
+CLEAN_SECONDS = 30
 WITNESSES = 3
 FIRST_BENCH_SECONDS = 3600
 LONGEST_BENCH_SECONDS = 24 * 3600
@@ -18,15 +18,17 @@ class Bench(Value):
     reason: str
     not_before: float = 0
     """Clean probes count only from then on."""
-    clean_probes: int = 0
+    clean_since: float | None = None
 
 
 class GpuRecord(Value):
     bench: Bench | None = None
+    cleared_at: float = 0
+    """When a job last passed here, or an operator restored it. What came before is forgotten."""
     witnesses: frozenset[str] = frozenset()
-    """Whose jobs failed here and then passed elsewhere, since a job last passed here."""
+    """Whose jobs failed here and then passed elsewhere."""
     relapses: int = 0
-    """How often jobs have benched it, since a job last passed here."""
+    """How often jobs have benched it."""
 
     def probed(self, health: GpuHealth, now: float) -> Self:
         bench = self.bench
@@ -34,29 +36,35 @@ class GpuRecord(Value):
             return self
         if health.state == "sick":
             return self._on(Bench(by="probe", reason=health.detail or "it failed its probe"))
-        if bench is None or health.state == "occupied":
+        if bench is None:
             return self
-        clean = bench.clean_probes + 1
-        counted = bench.model_copy(update={"clean_probes": clean})
-        return self._on(counted if clean < CLEAN_PROBES else None)
+        clean_since = (bench.clean_since or now) if health.state == "ready" else None
+        if clean_since and now >= clean_since + CLEAN_SECONDS:
+            return self._on(None)
+        return self._on(bench.model_copy(update={"clean_since": clean_since}))
 
-    def passed_a_job(self) -> Self:
-        return type(self)(bench=self.bench)
+    def passed_a_job(self, now: float) -> Self:
+        return type(self)(bench=self.bench, cleared_at=now)
 
-    def accused(self, witness: str) -> Self:
-        witnesses = self.witnesses if self.bench else self.witnesses | {witness}
-        return self.model_copy(update={"witnesses": witnesses})
+    def accused(self, witness: str, failed_at: float) -> Self:
+        if self.bench or failed_at < self.cleared_at:
+            return self
+        return self.model_copy(update={"witnesses": self.witnesses | {witness}})
 
     @property
     def is_convicted(self) -> bool:
         return self.bench is None and len(self.witnesses) >= WITNESSES
+
+    @property
+    def is_benched_by_jobs(self) -> bool:
+        return self.bench is not None and self.bench.by == "jobs"
 
     def benched_by_jobs(self, now: float) -> Self:
         """Its probes were clean all along, so they prove nothing until it has served its time."""
         seconds = min(FIRST_BENCH_SECONDS * 2**self.relapses, LONGEST_BENCH_SECONDS)
         reason = "jobs kept failing on it that then passed elsewhere"
         bench = Bench(by="jobs", reason=reason, not_before=now + seconds)
-        return type(self)(bench=bench, relapses=self.relapses + 1)
+        return type(self)(bench=bench, cleared_at=self.cleared_at, relapses=self.relapses + 1)
 
     def _on(self, bench: Bench | None) -> Self:
         return self.model_copy(update={"bench": bench})

@@ -17,6 +17,12 @@ def was_declined(attempt: Attempt) -> bool:
     return attempt.result is not None and attempt.result.declined
 
 
+def may_blame_its_gpus(attempt: Attempt) -> bool:
+    """A diff that a formatter made says nothing of the GPUs."""
+    broke = attempt.outcome in (Outcome.FAILED, Outcome.TIMED_OUT)
+    return bool(broke and attempt.gpus and attempt.result and attempt.result.changes is None)
+
+
 def faults_of(attempts: Sequence[Attempt]) -> str:
     """A sentence to append, naming the latest fault of a machine; empty if there was none."""
     for attempt in reversed(attempts):

@@ -6,7 +6,7 @@ from itertools import takewhile
 from bot.model import Attempt, JobState, Phase, Standing, Stop
 from bot.pipeline.expressions import Scope, resolve, truthy
 from bot.policy.facts import Facts
-from bot.policy.machines import faults_of, was_declined, where
+from bot.policy.machines import faults_of, may_blame_its_gpus, was_declined, where
 from bot.policy.tasks import names, timeout_seconds
 from bot.policy.units import Unit
 from bot.protocol import Outcome, Result
@@ -133,7 +133,7 @@ def _stopping(state: JobState, outcome: Outcome, reason: str, attempt: Attempt) 
 def _finished(attempt: Attempt, unit: Unit, facts: Facts) -> Standing:
     assert attempt.result
     reason = attempt.result.reason
-    if attempt.gpus and attempt.outcome in (Outcome.FAILED, Outcome.TIMED_OUT):
+    if may_blame_its_gpus(attempt):
         reason = f"{reason} It ran on {where(attempt)}."
     if attempt.failed:
         return _failure(reason, attempt, unit, facts)

@@ -1,12 +1,10 @@
 """Attempts, as the fleet sees them: claimed and leased."""
 
-from collections.abc import Collection
-
 from sqlalchemy import select, true, update
 
 from bot.model import Attempt, Phase, Value
 from bot.policy.shapes import Shape
-from bot.protocol import Gpu
+from bot.protocol import Gpu, Result
 from bot.store.queries import Queries
 from bot.store.tables import attempts, repositories, runs, shapes, subjects
 from bot.store.tokens import digest
@@ -86,10 +84,17 @@ class Leases(Queries):
         running = select(attempts).where(attempts.c.phase == Phase.RUNNING)
         return await self._all(Attempt, running.where(attempts.c.lease_until < now))
 
-    async def vacate(self, attempt_ids: Collection[str]) -> bool:
-        """False if they held nothing any more."""
-        mine = update(attempts).where(attempts.c.id.in_(attempt_ids), attempts.c.occupying)
+    async def vacate(self, attempt_id: str) -> bool:
+        """False if it held nothing any more."""
+        mine = update(attempts).where(attempts.c.id == attempt_id, attempts.c.occupying)
         return await self._change(mine.values(occupying=False))
+
+    async def started_on(self, runner: str, since: float) -> list[Attempt]:
+        mine = select(attempts).where(attempts.c.runner == runner, attempts.c.started_at >= since)
+        return await self._all(Attempt, mine)
+
+    async def overrule(self, attempt_id: str, result: Result) -> None:
+        await self._change(update(attempts).filter_by(id=attempt_id).values(result=result))
 
     async def void_tokens(self, runner: str) -> None:
         mine = update(attempts).where(attempts.c.occupying, attempts.c.runner == runner)

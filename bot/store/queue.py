@@ -7,6 +7,7 @@ from sqlalchemy import Select, bindparam, exists, func, select, update
 
 from bot.model import Phase, Value
 from bot.policy.shapes import Avoid, Priority, Shape
+from bot.policy.turns import Turn
 from bot.store.queries import Queries
 from bot.store.tables import attempts, durations, repositories, runs, shapes, subjects
 
@@ -77,9 +78,9 @@ class Queue(Queries):
         latest = select(func.max(attempts.c.turn_ends))
         return await self._value(latest.where(unfinished, attempts.c.author == author)) or 0
 
-    async def turn_of(self, attempt_id: str) -> float:
-        turn: float = await self._value(select(attempts.c.turn).filter_by(id=attempt_id))
-        return turn
+    async def turn_of(self, attempt_id: str) -> Turn:
+        [row] = await self._rows(select(*attempts.c["turn", "turn_ends"]).filter_by(id=attempt_id))
+        return Turn(row["turn"], row["turn_ends"])
 
     async def prioritise(self, run_id: int, priority: Priority) -> bool:
         others = update(attempts).where(_QUEUED, attempts.c.priority != priority)

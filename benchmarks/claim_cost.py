@@ -1,0 +1,130 @@
+"""`python -m benchmarks.claim_cost`: a real claim's CPU time, with a short and a long queue."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import cycle, islice, product
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import click
+
+from benchmarks.fleet_simulation import offer_of
+from benchmarks.workload import AUTHORS
+from bot.fleet.admission import ticket_for
+from bot.fleet.bell import Bell
+from bot.fleet.dispatch import Fleet
+from bot.model import Phase, Pins, Repository, Runner
+from bot.pipeline.job import Defaults, Job
+from bot.policy.shapes import Priority
+from bot.protocol import Outcome, Result, Side, Task
+from bot.settings import Settings
+from bot.store.database import Store, open_store
+
+LENGTHS = (1000, 10_000)
+JOBS_PER_RUN = 10
+OFFER = offer_of(8)
+REPOSITORY = Repository(
+    id=1, full_name="acme/kernels", installation_id=1, default_branch="main", clone_url=""
+)
+
+
+@click.command()
+@click.option("--claims", type=click.IntRange(1, 200), default=100, show_default=True)
+def main(claims: int) -> None:
+    """Print the median for each length of the queue, and their ratio."""
+    short, long = asyncio.run(_measure(claims))
+    for length, seconds in zip(LENGTHS, (short, long), strict=True):
+        click.echo(f"{length:>6,} queued: {seconds * 1000:.1f} ms of CPU time")
+    click.echo(f"ratio: {long / short:.2f}")
+
+
+async def _measure(claims: int) -> list[float]:
+    """The two queues take turns, so that a change in the machine's load meets both."""
+    async with AsyncExitStack() as stack:
+        fleets = [await stack.enter_async_context(fleet_with_queue(n)) for n in LENGTHS]
+        rounds = [[await claim_seconds(fleet) for fleet in fleets] for _ in range(claims)]
+    return [median(seconds) for seconds in zip(*rounds, strict=True)]
+
+
+@asynccontextmanager
+async def fleet_with_queue(length: int) -> AsyncIterator[Fleet]:
+    with TemporaryDirectory() as folder:
+        async with open_store(Path(folder)) as store:
+            await _fill(store, length)
+            # The settings of the App play no part in a claim.
+            fleet = Fleet(store, Settings.model_construct(), lambda: 1e9, Bell())
+            for number in range(4):
+                async with store.transaction() as tx:
+                    await tx.runners.register(f"host-{number}", ["*"])
+            for runner in await _runners(store):
+                await fleet.check_in(runner, OFFER)
+            yield fleet
+
+
+async def claim_seconds(fleet: Fleet) -> float:
+    """From the runner's offer to its assignment, with a plan made afresh."""
+    runner = (await _runners(fleet.store))[0]
+    fleet.news.ring()
+    start = time.process_time()
+    await fleet.check_in(runner, OFFER)
+    assignment = await fleet.claim(runner)
+    seconds = time.process_time() - start
+    assert assignment
+    async with fleet.store.transaction() as tx:
+        attempt = await tx.attempts.get(assignment.attempt_id)
+    assert attempt
+    await fleet.finish(attempt, Result(outcome=Outcome.PASSED))
+    return seconds
+
+
+async def _runners(store: Store) -> list[Runner]:
+    async with store.transaction() as tx:
+        return [*await tx.runners.all()]
+
+
+async def _fill(store: Store, length: int) -> None:
+    """Six shapes of job. No runner matches three of them, so those never leave the front."""
+    tasks = cycle([_task(label, gpus) for label, gpus in product(("gpu", "absent"), (1, 2, 8))])
+    pins = Pins(head_sha="a" * 40, base_branch="main", base_tip="", merge_base="", changed=None)
+    async with store.transaction() as tx:
+        await tx.repositories.note(REPOSITORY, 0)
+        for number in range(length // JOBS_PER_RUN):
+            author, now = f"author-{number % AUTHORS}", float(number)
+            subject_id = await tx.subjects.pull_request(REPOSITORY.id, number, now)
+            run = await tx.runs.create(subject_id, pins, author, now)
+            for leg, task in enumerate(islice(tasks, JOBS_PER_RUN)):
+                ticket = await ticket_for(
+                    tx,
+                    task,
+                    REPOSITORY,
+                    author=author,
+                    priority=Priority.NORMAL,
+                    previous=None,
+                    now=now,
+                )
+                await tx.attempts.add(run.id, f"test {leg}", Phase.QUEUED, now, task=task, **ticket)
+
+
+def _task(label: str, gpus: int) -> Task:
+    return Task(
+        name="test",
+        job=Job.model_validate({"runs-on": [label], "steps": [{"run": "pytest"}]}),
+        env={},
+        defaults=Defaults(),
+        contexts={},
+        repository_id=REPOSITORY.id,
+        clone_url="",
+        fork=False,
+        side=Side(name="head", label="head", sha="a" * 40),
+        base_sha="",
+        runs_on=[label],
+        gpus=gpus,
+        timeout_seconds=3600,
+    )
+
+
+if __name__ == "__main__":
+    main()

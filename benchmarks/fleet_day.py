@@ -1,0 +1,65 @@
+"""`python -m benchmarks.fleet_day`: simulated waits on shared hosts, beside the best pools."""
+
+from collections.abc import Iterator, Sequence
+from statistics import quantiles
+
+import click
+
+from benchmarks.fleet_simulation import SharedHosts, Stay, in_pools, offer_of
+from benchmarks.workload import DAY, day_of_jobs
+from bot.fleet.hosts import Host
+
+HOSTS, GPUS_PER_HOST = 4, 8
+GROUPS = {"all": (1, 2, 8), "1 GPU": (1,), "2 GPUs": (2,), "8 GPUs": (8,)}
+
+
+@click.command()
+@click.option("--days", type=click.IntRange(min=1), default=30, show_default=True)
+@click.option(
+    "--load",
+    "loads",
+    type=click.FloatRange(0.2, 1),
+    multiple=True,
+    default=(0.4, 0.55, 0.7, 0.85),
+    help="The share of a day's GPU time that its jobs need.",
+)
+@click.option("--seed", default=0, show_default=True)
+def main(days: int, loads: Sequence[float], seed: int) -> None:
+    """Print 95th-percentile waits in minutes, as shared / pools = ratio."""
+    click.echo(f"| load | jobs a day | best pools (1, 2, 8 GPUs) | {' | '.join(GROUPS)} |")
+    click.echo("|---" * (3 + len(GROUPS)) + "|")
+    for load in loads:
+        click.echo(f"| {' | '.join(_row(load, range(seed, seed + days)))} |")
+
+
+def _row(load: float, seeds: range) -> Iterator[str]:
+    days = [day_of_jobs(load * HOSTS * GPUS_PER_HOST * DAY, seed) for seed in seeds]
+    fleet = SharedHosts([Host(f"host-{n}", offer_of(GPUS_PER_HOST)) for n in range(HOSTS)])
+    shared = [stay for jobs in days for stay in fleet.play(jobs)]
+    split, pooled = min(
+        ((split, [stay for jobs in days for stay in in_pools(jobs, split)]) for split in _splits()),
+        key=lambda tried: _p95(tried[1], GROUPS["all"]),
+    )
+    yield from (f"{load:.0%}", f"{len(shared) / len(days):.0f}")
+    yield ", ".join(map(str, split.values()))
+    for sizes in GROUPS.values():
+        ours, theirs = _p95(shared, sizes), _p95(pooled, sizes)
+        ratio = f" = {ours / theirs:.2f}" if theirs else ""
+        yield f"{ours / 60:.0f} / {theirs / 60:.0f}{ratio}"
+
+
+def _splits() -> Iterator[dict[int, int]]:
+    """Every way to cut the hosts into runners of 1, 2 and 8 GPUs, with one of each at least."""
+    for whole in range(1, HOSTS):
+        rest = (HOSTS - whole) * GPUS_PER_HOST
+        for pairs in range(1, rest // 2):
+            yield {1: rest - 2 * pairs, 2: pairs, 8: whole}
+
+
+def _p95(stays: Sequence[Stay], sizes: Sequence[int]) -> float:
+    waits = [stay.wait for stay in stays if stay.job.gpus in sizes]
+    return quantiles(waits, n=20, method="inclusive")[-1] if len(waits) > 1 else sum(waits)
+
+
+if __name__ == "__main__":
+    main()

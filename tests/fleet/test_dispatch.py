@@ -1,0 +1,61 @@
+"""Claims and reviews, through the real store."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from benchmarks import fleet_day
+from benchmarks.claim_cost import claim_seconds, fleet_with_queue
+from bot.fleet.bell import Bell
+from bot.fleet.outlooks import CHANGES_PER_REVIEW, FIRST_WORDS_PER_REVIEW, review
+from bot.store.database import open_store
+
+
+async def runners_of(fleet):
+    async with fleet.store.transaction() as tx:
+        return await tx.runners.all()
+
+
+async def test_two_servers_that_act_on_old_plans_share_no_job_and_no_gpu():
+    async with (
+        fleet_with_queue(100) as fleet,
+        open_store(Path(fleet.store.engine.url.database).parent) as store,
+    ):
+        servers, runners = (
+            [fleet, replace(fleet, store=store, news=Bell())],
+            await runners_of(fleet),
+        )
+        claimed = []
+        for _ in range(12):
+            for server in servers:
+                server.news.ring()
+                await server.has_word_for(runners[0])
+            claims = [(r.name, server.claim(r)) for r in runners for server in servers]
+            answers = await asyncio.gather(*(claim for _, claim in claims))
+            claimed += [(name, a) for (name, _), a in zip(claims, answers, strict=True) if a]
+
+    gpus = [(name, gpu.id) for name, assignment in claimed for gpu in assignment.gpus]
+    assert len({assignment.attempt_id for _, assignment in claimed}) == len(claimed)
+    assert len(set(gpus)) == len(gpus) >= 24
+
+
+async def test_a_review_tells_only_a_few_runs_however_many_are_out_of_date():
+    async def told(at):
+        await review(fleet.store, at, period=10)
+        async with fleet.store.transaction() as tx:
+            return len({each.run_id for each in await tx.queue.entries() if each.outlook_at == at})
+
+    async with fleet_with_queue(60) as fleet:
+        now = fleet.clock()
+        assert [await told(now + n) for n in range(3)] == [FIRST_WORDS_PER_REVIEW] * 2 + [0]
+        await claim_seconds(fleet)
+        assert await told(now + 30) == 0
+        assert await told(now + 3600) == CHANGES_PER_REVIEW
+
+
+def test_the_simulated_day_prints_a_row_for_each_load():
+    result = CliRunner().invoke(fleet_day.main, ["--days", "1", "--load", "0.3"])
+    assert result.exit_code == 0
+    assert result.output.splitlines()[-1].startswith("| 30% |")

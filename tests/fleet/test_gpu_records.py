@@ -1,0 +1,66 @@
+from bot.model import Event, Origin, Repository, Subject
+from bot.policy.gpu_records import Bench, GpuRecord, witness_of
+from bot.protocol import GpuHealth
+
+
+def probed(record, **times):
+    for at, state in sorted((at, state) for state, each in times.items() for at in each):
+        record = record.probed(GpuHealth(id="0", state=state, detail="Xid 79"), at)
+    return record
+
+
+def accused(record, witnesses, failed_at=100):
+    for witness in witnesses:
+        record = record.accused(witness, failed_at)
+    return record
+
+
+def test_a_sick_gpu_returns_after_half_a_minute_of_unbroken_clean_probes():
+    assert probed(GpuRecord(), sick=[1], ready=[2, 3, 4, 31]).bench.reason == "Xid 79"
+    assert probed(GpuRecord(), sick=[1, 20], ready=[2, 40]).bench
+    assert probed(GpuRecord(), sick=[1], occupied=[20], ready=[2, 40]).bench
+    assert probed(GpuRecord(), sick=[1], ready=[2, 32]).bench is None
+
+
+def test_another_persons_process_is_no_fault():
+    assert probed(GpuRecord(), occupied=[1, 100]) == GpuRecord()
+
+
+def test_no_probe_and_no_pass_ends_a_quarantine():
+    record = GpuRecord(bench=Bench(by="operator", reason="fan"))
+    assert probed(record.passed_a_job(1), sick=[2], ready=[3, 10**6]).bench == record.bench
+
+
+def test_it_takes_three_different_witnesses_since_the_last_pass_to_convict():
+    assert accused(GpuRecord(), "abc").is_convicted
+    assert not accused(GpuRecord(), "aaaabbbb").is_convicted
+    assert not accused(accused(GpuRecord(), "ab").passed_a_job(150), "c", 200).is_convicted
+    assert not accused(GpuRecord().passed_a_job(150), "abc", failed_at=100).is_convicted
+
+
+def test_a_convicted_gpu_serves_its_time_and_longer_after_a_relapse():
+    once = GpuRecord().benched_by_jobs(0)
+    assert probed(once, sick=[5], ready=[10, 3599, 3600]).is_benched_by_jobs
+    back = probed(once, ready=[3600, 3630])
+    assert back.bench is None
+    assert back.benched_by_jobs(0).bench.not_before == 7200
+    assert back.passed_a_job(4000).benched_by_jobs(0).bench.not_before == 3600
+
+
+def test_one_pull_request_is_one_witness_however_it_arrives():
+    repository = Repository(
+        id=1, full_name="a/b", installation_id=1, default_branch="main", clone_url=""
+    )
+
+    def witness(event, key, branch=None, *, fork=False):
+        origin = branch and Origin(branch=branch, sha=key)
+        subject = Subject(
+            id=1, repository=repository, event=event, key=key, created_at=0, origin=origin
+        )
+        return witness_of(subject, fork=fork)
+
+    assert witness(Event.PULL_REQUEST, "1") != witness(Event.PULL_REQUEST, "2")
+    assert len({witness(Event.PULL_REQUEST, key, fork=True) for key in "123"}) == 1
+    assert witness(Event.PUSH, "abc", "feature") is None
+    assert witness(Event.MERGE_GROUP, "abc", "gh-readonly-queue/main/pr-1") is None
+    assert witness(Event.PUSH, "abc", "main") == witness(Event.SCHEDULE, "abc", "main") == "abc"
