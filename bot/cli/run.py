@@ -17,7 +17,7 @@ from bot.cli.process import log_to_stderr, run_until_signalled
 from bot.engine.benchmarks import ranked
 from bot.fleet.secrets import named_secrets
 from bot.model import JobStatus, Start
-from bot.pipeline.schema import PIPELINE_PATH, Pipeline
+from bot.pipeline.schema import PIPELINE_PATH, Pipeline, Trigger, Triggers
 from bot.policy import rehearsal
 from bot.policy.decide import decide
 from bot.policy.facts import Facts
@@ -27,6 +27,8 @@ from bot.runner.config import RunnerConfig
 from bot.runner.errors import RunnerError
 from bot.runner.gpus import discover
 from bot.runner.local import LocalRunner
+
+UNLESS_A_NEED_FAILED = "!failure() && !cancelled()"
 
 
 @click.command()
@@ -52,7 +54,7 @@ def run(
     """
     log_to_stderr(logging.WARNING)
     checkout = Checkout.here()
-    pipeline = read_pipeline(file or str(checkout.root / PIPELINE_PATH))
+    pipeline = _for_every_job(read_pipeline(file or str(checkout.root / PIPELINE_PATH)))
     given, pins = typed_inputs(pipeline, inputs), checkout.pins(pipeline, base)
     labels = [label for gate in pipeline.gates.values() for label in gate.labels]
     every_job = decide(rehearsal.imagine(pipeline, pins, labels=labels, inputs=given)).jobs
@@ -72,6 +74,12 @@ def run(
     sys.exit(0 if passed else 1)
 
 
+def _for_every_job(pipeline: Pipeline) -> Pipeline:
+    """The run is taken for a pull request's, which need not be what the job is meant for."""
+    trigger = (pipeline.on.pull_request or Trigger()).model_copy(update={"jobs": None})
+    return pipeline.model_copy(update={"on": Triggers(pull_request=trigger)})
+
+
 def _is_named(wanted: str, status: JobStatus) -> bool:
     return any(wanted == name or fnmatchcase(name, wanted) for name in (status.name, status.job_id))
 
@@ -83,7 +91,7 @@ def _cut_down(pipeline: Pipeline, chosen: set[str], no_container: bool) -> Pipel
         job = pipeline.jobs[job_id := todo.pop()]
         changes: dict[str, object] = {
             "strategy": job.strategy.model_copy(update={"max_parallel": None}),
-            "if_": None if job_id in chosen else job.if_,
+            "if_": UNLESS_A_NEED_FAILED if job_id in chosen else job.if_,
             "container": None if no_container else job.container,
         }
         jobs[job_id] = job.model_copy(update=changes)

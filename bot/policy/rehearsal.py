@@ -71,7 +71,7 @@ def imagine(
         updated_at=0,
     )
     scheduled = event is Event.SCHEDULE and pipeline.on.schedule
-    origin = Origin(branch=branch, sha=sha, schedule=0 if scheduled else None)
+    origin = Origin(branch=branch, sha=sha, schedule=0 if scheduled else None, inputs=inputs or {})
     is_pull = event is Event.PULL_REQUEST
     subject = Subject(
         id=0,
@@ -81,17 +81,24 @@ def imagine(
         created_at=0,
         origin=None if is_pull else origin,
     )
-    declared = {
-        name: each.model_copy(update={"default": (inputs or {}).get(name, each.default)})
-        for name, each in pipeline.inputs.items()
-    }
+    if event in (Event.SCHEDULE, Event.MANUAL):
+        pins = pins.model_copy(update={"changed": None})
     return Facts(
         Snapshot(subject, pull if is_pull else None, trusted=True),
-        pipeline.model_copy(update={"inputs": declared}),
+        _with_inputs(pipeline, inputs or {}) if is_pull else pipeline,
         Run(id=0, subject_id=0, pins=pins),
         attempts=[],
         now=0,
     )
+
+
+def _with_inputs(pipeline: Pipeline, inputs: Inputs) -> Pipeline:
+    """A pull request has no origin to carry inputs, so its trigger does."""
+    trigger = pipeline.on.pull_request
+    if trigger:
+        trigger = trigger.model_copy(update={"inputs": trigger.inputs | inputs})
+    on = pipeline.on.model_copy(update={"pull_request": trigger})
+    return pipeline.model_copy(update={"on": on})
 
 
 def with_result(
