@@ -57,7 +57,7 @@ def convert_artifacts(jobs: list[Job]) -> None:
 
 
 def _upload(job: Job, step: Step) -> _Upload | None:
-    paths = workspace_paths(step.arguments.get("path"))
+    paths = workspace_paths(job, step)
     if all(p.startswith("!") for p in paths) or any(p.startswith(("/", "~", "..")) for p in paths):
         job.mark_step(step, "An artifact must lie in the workspace. Copy its files there.")
         return None
@@ -68,14 +68,14 @@ def _upload(job: Job, step: Step) -> _Upload | None:
         job.workflow.note(step.line, "These files are now kept only if the job passes.")
     artifacts = job.keys.setdefault("artifacts", {"paths": []})
     artifacts["paths"] += [path for path in paths if path not in artifacts["paths"]]
-    if isinstance(days := step.arguments.get("retention-days"), int) and days > 0:
-        artifacts["retention-days"] = max(days, artifacts.get("retention-days", 0))
+    if re.fullmatch(r"[1-9][0-9]{0,2}", days := str(step.arguments.get("retention-days"))):
+        artifacts["retention-days"] = max(int(days), artifacts.get("retention-days", 0))
     job.steps.remove(step)
     return _Upload(job, str(step.arguments.get("name", "artifact")), paths)
 
 
 def _download(job: Job, step: Step, available: list[_Upload]) -> None:
-    targets = _targets(step, available)
+    targets = _targets(job, step, available)
     if obstacle := _obstacle(step, targets):
         job.mark_step(step, obstacle)
         return
@@ -99,10 +99,10 @@ def _download(job: Job, step: Step, available: list[_Upload]) -> None:
     job.steps.insert(0, job.script("Set the artifacts aside", set_aside, step.line))
 
 
-def _targets(step: Step, available: list[_Upload]) -> list[tuple[_Upload, str]]:
+def _targets(job: Job, step: Step, available: list[_Upload]) -> list[tuple[_Upload, str]]:
     """Each artifact that the step downloads, with the folder that it goes to."""
     given = step.arguments
-    folder = next(iter(workspace_paths(given.get("path"))), ".")
+    folder = next(iter(workspace_paths(job, step)), ".")
     if "name" in given:
         return [(upload, folder) for upload in available if upload.name == str(given["name"])]
     merged = given.get("merge-multiple") in (True, "true")

@@ -14,10 +14,7 @@ _OUTSIDE = re.compile(r"!?([/~]|\.\.|\$\{\{\s*runner\.)")
 _SHELL_WORD = re.compile(r"[\w.*][\w.*/-]*")
 _STEP_KEYS = ("id", "if", "continue-on-error", "timeout-minutes")
 
-# The stamp is cached with the files, so it is there exactly when they were restored.
-_REPORT_HIT = """\
-if [ -e {stamp} ]; then echo cache-hit=true >>"$GITHUB_OUTPUT"; else touch {stamp}; fi
-"""
+_REPORT_HIT = 'echo "cache-hit=$FLOPGATE_CACHE_HIT" >>"$GITHUB_OUTPUT"'
 _ENTRY = """\
 entry="$RUNNER_TOOL_CACHE/cache-$(echo "$CACHE_KEY {paths}" | sha256sum | cut -c-32).tar"
 """
@@ -39,7 +36,7 @@ fi
 
 def convert_cache(job: Job, step: Step) -> None:
     given = step.arguments
-    paths = workspace_paths(given.get("path"))
+    paths = workspace_paths(job, step)
     if not paths or not given.get("key") or any(map(_OUTSIDE.match, paths)):
         job.mark_step(
             step,
@@ -61,12 +58,11 @@ def convert_cache(job: Job, step: Step) -> None:
 
 
 def _is_declared(job: Job, paths: list[str]) -> bool:
-    return any(cache["path"][: len(paths)] == paths for cache in job.keys.get("cache", []))
+    return any(cache["path"] == paths for cache in job.keys.get("cache", []))
 
 
 def _is_known_at_the_start(job: Job, step: Step) -> bool:
-    variables = (job.workflow.keys.get("env") or {}) | (job.keys.get("env") or {})
-    declared = {("env", name.lower()) for name in variables}
+    declared = {("env", name.lower()) for name in job.variables}
     read = names_in(step.arguments) - declared
     hashes_moved_files = "hashfiles" in str(step.arguments["key"]).lower() and any(
         other.keys.get("name") == MOVE_NAME for other in job.steps
@@ -80,10 +76,7 @@ def _declare(job: Job, step: Step, paths: list[str]) -> None:
     step_id = str(step.keys.get("id"))
     read = names_in([job.keys, *(other.keys for other in job.steps)])
     if any(path[:2] == ("steps", step_id.lower()) for path in read):
-        stamp = f".cache-hit-{len(job.keys['cache'])}"
-        paths.append(stamp)
-        script = _REPORT_HIT.format(stamp=stamp)
-        report = job.script("Was the cache restored?", script, step.line, {"id": step_id})
+        report = job.script("Was the cache restored?", _REPORT_HIT, step.line, {"id": step_id})
         job.steps[job.steps.index(step)] = report
     else:
         job.steps.remove(step)

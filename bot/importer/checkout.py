@@ -12,6 +12,7 @@ from bot.pipeline.expressions import ExpressionError, Scope, render
 from bot.pipeline.expressions.parser import OPEN
 
 _WORKSPACE = re.compile(r"^(!?)\$\{\{\s*github\.workspace\s*\}\}/?")
+_VARIABLE = re.compile(r"\$\{\{\s*env\.(\w+)\s*\}\}")
 
 # Expressions are tried on a pull request in which every name for the commit under test is `_OWN`.
 _OWN = "<own>"
@@ -44,15 +45,18 @@ rm -rf "$aside"
 MOVE_NAME = "Move the checkout"
 
 
-def workspace_paths(written: object) -> list[str]:
+def workspace_paths(job: Job, step: Step) -> list[str]:
     """An action's `path`, one a line, as seen from the workspace."""
-    lines = (line.strip() for line in str(written or "").splitlines())
+    written = str(step.arguments.get("path") or "")
+    # A variable often holds an absolute path.
+    written = _VARIABLE.sub(lambda found: str(job.variables.get(found[1], found[0])), written)
+    lines = (line.strip() for line in written.splitlines())
     return [posixpath.normpath(_WORKSPACE.sub(r"\1", line)) for line in lines if line]
 
 
 def convert_checkout(job: Job, step: Step, *, is_first: bool) -> None:
     given = step.arguments
-    folder = next(iter(workspace_paths(given.get("path"))), ".")
+    folder = next(iter(workspace_paths(job, step)), ".")
     if not is_first or not all(_is_own(job, given.get(key)) for key in ("repository", "ref")):
         reason = "A job has one checkout, of the commit under test. Clone any other in a script."
         job.mark_step(step, reason)
@@ -83,12 +87,11 @@ def _is_own(job: Job, written: object) -> bool:
     roots = {path[0] for path in names_in(written)}
     if not roots <= {"github", "env", "inputs"}:
         return False
-    variables = (job.workflow.keys.get("env") or {}) | (job.keys.get("env") or {})
     used = {path[1] for path in names_in(written) if path[0] == "env" and path[1:]}
     try:
         env: JsonValue = {
             name: render(str(text), Scope({"github": _GITHUB}))
-            for name, text in variables.items()
+            for name, text in job.variables.items()
             if name.lower() in used
         }
         value = render(str(written or ""), Scope({"github": _GITHUB, "env": env}))

@@ -48,8 +48,7 @@ def _shell(job: Job, step: Step) -> str:
 def _variable(job: Job, text: str, env: dict[str, str], added: dict[str, str]) -> str | None:
     """The variable that holds the expression. It is put into `added` if there is none yet."""
     node, value = tree(text), f"${{{{ {text.strip()} }}}}"
-    variables = [*env, *(job.keys.get("env") or {}), *(job.workflow.keys.get("env") or {})]
-    by_lower_case = {name.lower(): name for name in variables}
+    by_lower_case = {name.lower(): name for name in (*env, *job.variables)}
     match path_of(node):
         case ("env", name):
             return by_lower_case.get(name, source(node).removeprefix("env."))

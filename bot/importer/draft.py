@@ -61,6 +61,10 @@ class Job:
     """Whether the workflow failed when this job was held back."""
     lost_conditions: list[Loss] = field(default_factory=list)
 
+    @property
+    def variables(self) -> Keys:
+        return (self.workflow.keys.get("env") or {}) | (self.keys.get("env") or {})
+
     def line(self, *at: str | int) -> int:
         return self.workflow.line("jobs", self.original_id, *at)
 

@@ -71,6 +71,8 @@ def read_workflow(file: str, data: bytes) -> Workflow:
     document = _document(file, data)
     keys: Any = document.root.plain()
     if not isinstance(keys, dict) or not keys.get("jobs") or not keys.get("on"):
+        if cause := _if_copied("\n".join(document.lines)):
+            raise WorkflowError(file, document.line_of(("jobs",)), cause)
         raise WorkflowError(file, 1, "This is not an Actions workflow: it needs `on` and `jobs`.")
     if not isinstance(keys["on"], dict):
         keys["on"] = dict.fromkeys(map(str, as_list(keys["on"])))
@@ -94,12 +96,12 @@ def _document(file: str, data: bytes) -> Document:
 def _if_copied(text: str) -> str | None:
     """What becomes of a workflow that is copied from a web page."""
     if _FLATTENED.search(text):
-        return "This is not valid YAML: the file has lost its indentation. Download the raw file."
+        return "The file has lost its indentation. Download the raw workflow file."
     lines = text.splitlines()
     start = next((i for i, line in enumerate(lines) if _FIRST_KEY.match(line)), 0)
     if all(map(_YAML_START.match, lines[:start])):
         return None
-    return f"This is not valid YAML. The workflow starts on line {start + 1}: remove what is above."
+    return f"The workflow starts on line {start + 1}. Remove the text above it."
 
 
 def _faults(keys: Keys) -> Iterator[tuple[Location, str]]:

@@ -1,0 +1,87 @@
+"""What the importer wrote, run by `flopgate run`."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def run(tmp_path):
+    repo = tmp_path / "repo"
+    repo.mkdir()
+    (repo / "source.txt").write_text("source\n")
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in ("init -qb main", "add .", "commit -qm first"):
+        subprocess.run([*git, *command.split()], cwd=repo, check=True)
+
+    def run(out, *arguments):
+        return subprocess.run(
+            [Path(sys.executable).with_name("flopgate"), "run", "--file", out.file, *arguments],
+            cwd=repo,
+            env=os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+
+    return run
+
+
+def test_a_marked_step_fails_its_job_and_says_why(imported, run):
+    out = imported(
+        """
+        on: pull_request
+        defaults: {run: {shell: python, working-directory: nowhere}}
+        jobs:
+          test:
+            runs-on: x
+            continue-on-error: true
+            steps:
+              - {uses: "it's/$(false)@v1", if: failure(), continue-on-error: true}
+              - {run: 'print("went", "on")', working-directory: .}
+        """
+    )
+
+    result = run(out, "test")
+
+    assert result.returncode == 1
+    assert "Not imported from ci, line 9: The action `it" in result.stdout
+    assert "s/$(false)@v1` cannot run here." in result.stdout
+    assert "went on" not in result.stdout
+
+
+def test_files_end_up_where_the_actions_put_them_and_text_stays_text(imported, run):
+    out = imported(
+        """
+        on:
+          workflow_dispatch: {inputs: {word: {type: string}}}
+        jobs:
+          build:
+            runs-on: x
+            steps:
+              - {id: key, run: 'mkdir deps; echo cached >deps/a; echo is=1 >>"$GITHUB_OUTPUT"'}
+              - uses: actions/cache/save@v4
+                with: {path: deps, key: "${{ steps.key.outputs.is }}"}
+              - run: rm -r deps
+              - uses: actions/cache/restore@v4
+                id: cache
+                with: {path: deps, key: "${{ steps.key.outputs.is }}"}
+              - {if: steps.cache.outputs.cache-hit == 'true', run: mv deps dist}
+              - {uses: actions/upload-artifact@v4, with: {name: wheels, path: dist}}
+          test:
+            needs: build
+            runs-on: x
+            steps:
+              - {uses: actions/checkout@v4, with: {path: code}}
+              - {uses: actions/download-artifact@v4, with: {name: wheels, path: code/in}}
+              - run: echo $(cat code/source.txt code/in/a) "${{ inputs.word }}" '${{ inputs.word }}'
+        """
+    )
+
+    result = run(out, "test", "--input", "word=$(echo ran)")
+
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "source cached $(echo ran) $(echo ran)" in result.stdout
