@@ -1,15 +1,15 @@
 """What the importer wrote, run by `flopgate run`."""
 
-import os
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+import structlog
+
+from tests.importer.conftest import flopgate
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, monkeypatch):
     repo = tmp_path / "repo"
     repo.mkdir()
     (repo / "source.txt").write_text("source\n")
@@ -17,17 +17,12 @@ def run(tmp_path):
     for command in ("init -qb main", "add .", "commit -qm first"):
         subprocess.run([*git, *command.split()], cwd=repo, check=True)
 
-    def run(out, *arguments):
-        return subprocess.run(
-            [Path(sys.executable).with_name("flopgate"), "run", "--file", out.file, *arguments],
-            cwd=repo,
-            env=os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")},
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-
-    return run
+    monkeypatch.chdir(repo)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    # The command points the log at a stream that is closed when it returns.
+    logging = structlog.get_config()
+    yield lambda out, *arguments: flopgate("run", "--file", out.file, *arguments)
+    structlog.configure(**logging)
 
 
 def test_a_marked_step_fails_its_job_and_says_why(imported, run):
@@ -47,7 +42,7 @@ def test_a_marked_step_fails_its_job_and_says_why(imported, run):
 
     result = run(out, "test")
 
-    assert result.returncode == 1
+    assert result.exit_code == 1
     assert "Not imported from ci, line 9: The action `it" in result.stdout
     assert "s/$(false)@v1` cannot run here." in result.stdout
     assert "went on" not in result.stdout
@@ -83,5 +78,5 @@ def test_files_end_up_where_the_actions_put_them_and_text_stays_text(imported, r
 
     result = run(out, "test", "--input", "word=$(echo ran)")
 
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.exit_code == 0, result.stdout + result.stderr
     assert "source cached $(echo ran) $(echo ran)" in result.stdout
