@@ -1,6 +1,6 @@
 """The messages between server and runner. docs/runner-protocol.md lists the routes.
 
-Unknown fields are ignored, so that either side can be upgraded first.
+Unknown fields are ignored, except in a job's definition, so runners are upgraded first.
 """
 
 from enum import StrEnum

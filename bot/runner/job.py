@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import math
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +33,7 @@ class JobRun:
     def __init__(
         self, assignment: Assignment, machine: Machine, backend: Backend, log: Sink
     ) -> None:
-        deadline = time.monotonic() + assignment.task.timeout_seconds
-        self._context = JobContext(assignment, machine, backend, deadline)
+        self._context = JobContext(assignment, machine, backend, deadline=math.inf)
         self._task = assignment.task
         self._console = Console(log, Masker(assignment.secrets.values()))
         self._stopped: asyncio.Future[JobError] = asyncio.get_running_loop().create_future()
@@ -45,6 +46,9 @@ class JobRun:
             self._stopped.set_result(why)
 
     async def run(self) -> Result:
+        # Only now, since a slow probe of the machine must not use up the job's time.
+        deadline = time.monotonic() + self._task.timeout_seconds
+        self._context = replace(self._context, deadline=deadline)
         work = asyncio.create_task(self._work())
         ends: list[asyncio.Future[Any]] = [work, self._stopped]
         await asyncio.wait(

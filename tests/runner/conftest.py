@@ -16,7 +16,7 @@ from bot.runner.config import RunnerConfig
 from bot.runner.gpus import discover
 from tests.runner.drivers import AmdMachine, Nvml
 from tests.runner.repository import Repository
-from tests.runner.server import RUNNER_TOKEN, Server
+from tests.runner.server import RUNNER_TOKEN, Server, until
 from tests.support.docker import IMAGE, require_docker
 from tests.support.needs import ROOT
 
@@ -74,10 +74,13 @@ class Rig:
     def head(self, **fields):
         return Side(**{"name": "head", "label": "topic", "sha": self.repo.head, **fields})
 
+    def serve(self, gpus=None):
+        """With None the runner finds its GPUs itself."""
+        self.agent = asyncio.create_task(serve(self.config, self.server.url, RUNNER_TOKEN, gpus))
+
     def start(self, *steps, **options):
         if not self.agent and not self.processes:
-            running = serve(self.config, self.server.url, RUNNER_TOKEN, discover(simulated=2))
-            self.agent = asyncio.create_task(running)
+            self.serve(discover(simulated=2))
         return self.server.submit(self.assignment(*steps, **options))
 
     async def run(self, *steps, **options):
@@ -104,6 +107,11 @@ class Rig:
         )
         self.processes.append(process)
         return process
+
+    async def health(self, fits):
+        """Waits until the latest report fits."""
+        await until(lambda: self.server.healths and fits(self.server.healths[-1]))
+        return self.server.healths[-1]
 
     def job_folders(self):
         return list(self.config.work_dir.glob("jobs/*"))

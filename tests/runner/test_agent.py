@@ -1,4 +1,5 @@
 import asyncio
+import configparser
 
 import pytest
 from click.testing import CliRunner
@@ -7,6 +8,7 @@ from bot.cli.runner import runner
 from bot.runner.agent import serve
 from bot.runner.errors import RunnerError
 from tests.runner.server import RUNNER_TOKEN, until
+from tests.support.needs import ROOT
 
 
 async def test_the_offer_describes_the_machine_and_holds_a_job_until_it_is_reported(rig):
@@ -91,6 +93,7 @@ async def test_a_living_namesakes_container_is_left_alone(docker_rig):
         (["--server", "127.0.0.1:1", "--token", "t"], "write it like https://"),
         (["--server", "http://127.0.0.1:1"], "--token"),
         (["--server", "http://127.0.0.1:1", "--token", "t", "--fork-host-jobs"], "--host-jobs"),
+        (["--server", "http://127.0.0.1:1", "--token", "t", "--min-free-disk", "9"], "like 500M"),
     ],
 )
 def test_a_wrong_setting_is_named(flags, complaint):
@@ -98,3 +101,14 @@ def test_a_wrong_setting_is_named(flags, complaint):
 
     assert result.exit_code == 2
     assert complaint in result.stderr
+
+
+def test_the_systemd_unit_starts_the_runner_and_leaves_its_jobs_to_it():
+    unit = configparser.ConfigParser()
+    unit.read(ROOT / "deploy/flopgate-runner.service")
+    _, command, *flags, _operators_flags = unit["Service"]["ExecStart"].split()
+
+    context = runner.make_context(command, [*flags, "--server=http://127.0.0.1:1", "--token=t"])
+
+    assert (command, context.params["work_dir"].name) == (runner.name, "${STATE_DIRECTORY}")
+    assert unit["Service"]["KillMode"] == "mixed"

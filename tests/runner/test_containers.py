@@ -65,6 +65,21 @@ async def test_real_gpus_are_requested_by_uuid_and_an_engine_error_is_the_machin
     assert docker_rig.containers() == []
 
 
+async def test_a_container_gets_its_own_amd_devices_and_no_others(docker_rig, monkeypatch):
+    gpu = Gpu(id="0000:83:00.0", name="MI300X", vendor="amd", render_node="/dev/dri/renderD129")
+    given = []
+
+    def start(api, name):
+        given.extend(api.inspect_container(name)["HostConfig"]["Devices"])
+        raise docker.errors.DockerException("no such device")
+
+    monkeypatch.setattr(docker.APIClient, "start", start)
+
+    await docker_rig.run("true", gpus=[gpu])
+
+    assert [each["PathOnHost"] for each in given] == ["/dev/kfd", "/dev/dri/renderD129"]
+
+
 @pytest.mark.parametrize(
     ("container", "reason"),
     [

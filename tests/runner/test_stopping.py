@@ -15,11 +15,15 @@ from bot.runner.errors import MachineError
 from bot.runner.host import HostExecutor
 from tests.runner.conftest import COMMAND
 from tests.runner.server import until
+from tests.support.docker import IMAGE
+from tests.support.needs import require
 
+DOCKER_RUN = "docker run --network none $FLOPGATE_DOCKER_FLAGS"
 # Everything is imported first, since Python itself may be installed where only root can read.
 AS_NOBODY = """
-import concurrent.futures.thread, encodings.idna, encodings.utf_8_sig, netrc, os
+import concurrent.futures.thread, encodings.idna, encodings.utf_8_sig, netrc, os, sys
 from bot.cli.runner import runner
+sys.executable = "/usr/bin/python3"
 os.setgroups([{group}])
 os.setuid(65534)
 runner()
@@ -33,6 +37,9 @@ class Stubborn:
         self.seconds = str(uuid.uuid4().int % 10**8 + 10**8)
         self.background = f"trap '' TERM; (env -i setsid sleep {self.seconds} &)"
         self.step = f"{self.background}; echo ready; sleep {self.seconds}"
+        self.in_own_container = (
+            f"{DOCKER_RUN} -d --name $FLOPGATE_JOB_ID {IMAGE} sleep {self.seconds}; sleep 600"
+        )
 
     def processes(self):
         commands = (each.info["cmdline"] for each in psutil.process_iter(["cmdline"]))
@@ -54,11 +61,13 @@ async def test_a_cancelled_job_is_all_gone_before_its_result_frees_the_gpu(eithe
     assert not either_rig.job_defaults or either_rig.containers() == []
 
 
-async def test_a_cancelled_job_may_finish_its_clean_up(either_rig):
+async def test_a_cancelled_job_has_the_grace_it_asks_for_to_free_its_memory(either_rig):
+    either_rig.configure(grace_seconds=0)
     attempt = either_rig.start(
         "trap 'sleep 0.3; echo memory freed; exit 1' TERM; echo ready; sleep 600 & wait",
         "echo next step",
         {"if": "cancelled()", "run": "echo tidied"},
+        job={"grace-seconds": 60},
     )
     await attempt.prints("ready")
 
@@ -67,6 +76,15 @@ async def test_a_cancelled_job_may_finish_its_clean_up(either_rig):
 
     assert {"memory freed", "tidied"} <= {*attempt.lines}
     assert "next step" not in attempt.log
+
+
+async def test_a_job_gets_no_more_grace_than_the_operator_allows(rig):
+    rig.configure(grace_seconds=0, max_grace_seconds=0.1)
+    stubborn = Stubborn()
+
+    await rig.passes(stubborn.background, job={"grace-seconds": 300})
+
+    assert stubborn.processes() == []
 
 
 async def test_a_background_process_lives_and_speaks_until_the_job_ends(either_rig):
@@ -111,7 +129,7 @@ async def test_sigterm_lets_running_jobs_finish_and_starts_no_more(rig):
     await running.prints("ready")
 
     runner.send_signal(signal.SIGTERM)
-    await until(lambda: rig.server.healths[-1].problem == "The runner is draining.")
+    await rig.health(lambda health: health.problem == "The runner is draining.")
     late = await rig.run("echo started")
     gate.touch()
 
@@ -127,7 +145,7 @@ async def test_a_second_sigterm_hands_the_jobs_back_and_exits_cleanly(rig):
     await attempt.prints("ready")
 
     runner.send_signal(signal.SIGTERM)
-    await until(lambda: rig.server.healths[-1].problem)
+    await rig.health(lambda health: health.problem)
     runner.send_signal(signal.SIGTERM)
 
     assert await runner.wait() == 0
@@ -138,7 +156,11 @@ async def test_a_second_sigterm_hands_the_jobs_back_and_exits_cleanly(rig):
 
 async def test_a_runner_removes_what_its_killed_predecessor_left_and_nothing_else(docker_rig):
     rig, on_host, in_docker, strangers = docker_rig, Stubborn(), Stubborn(), Stubborn()
+    require(shutil.which("docker"), "the docker command")
+    its_own = Stubborn()
     first = await rig.spawn()
+    rig.start(its_own.in_own_container, job={"container": None})
+    await until(its_own.processes)
     set_up = f"touch $RUNNER_TOOL_CACHE/half-made; {on_host.step}"
     rig.start({"run": set_up, "clear-tool-cache-on-failure": True}, job={"container": None})
     await until(lambda: len(on_host.processes()) == 2)
@@ -154,7 +176,7 @@ async def test_a_runner_removes_what_its_killed_predecessor_left_and_nothing_els
         assert stranger.poll() is None
         stranger.kill()
 
-    assert on_host.processes() == in_docker.processes() == []
+    assert on_host.processes() == in_docker.processes() == its_own.processes() == []
     assert rig.containers() == rig.job_folders() == []
 
 
@@ -168,17 +190,39 @@ def open_folder():
 
 
 async def test_a_runner_that_is_not_root_reads_and_removes_roots_files(open_folder, docker_rig):
+    require(shutil.which("docker"), "the docker command")
     rig = docker_rig
     rig.configure(work_dir=open_folder / "work")
     command = COMMAND
     if os.geteuid() == 0:
+        require(Path("/usr/bin/python3").exists(), "a Python that any user can run")
         group = Path("/var/run/docker.sock").stat().st_gid
         command = AS_NOBODY.format(group=group)
     await rig.spawn(command=command, env={"HOME": str(open_folder)})
 
-    attempt = await rig.passes(
-        "umask 077; mkdir -p out/deep; echo wheel > out/deep/file", job={"artifacts": "out"}
-    )
+    write = "umask 077; mkdir -p out/deep; echo wheel > out/deep/file"
+    by_itself = f"{DOCKER_RUN} --rm -v $PWD:/w -w /w {IMAGE} sh -c '{write}'"
 
-    assert attempt.archive
+    in_container = await rig.passes(write, job={"artifacts": "out"})
+    on_host = await rig.passes(by_itself, job={"artifacts": "out", "container": None})
+
+    assert in_container.archive
+    assert on_host.archive
     assert rig.containers() == rig.job_folders() == []
+
+
+async def test_a_jobs_own_containers_end_with_it_and_no_others_do(docker_rig):
+    require(shutil.which("docker"), "the docker command")
+    rig, cancelled, neighbours = docker_rig, Stubborn(), Stubborn()
+    rig.configure(grace_seconds=0)
+    attempts = [
+        rig.start(each.in_own_container, job={"container": None})
+        for each in (cancelled, neighbours)
+    ]
+    await until(lambda: cancelled.processes() and neighbours.processes())
+
+    attempts[0].refused.set()
+    await attempts[0].finished()
+
+    assert cancelled.processes() == []
+    assert len(neighbours.processes()) == 1
