@@ -55,6 +55,9 @@ async def fetch_cache(request: web.Request) -> web.StreamResponse:
         entry = await tx.caches.use(
             attempt.task.repository_id, scopes, _key(request), parts.clock()
         )
+        if entry and not parts.store.blobs.archive(entry.blob).exists():
+            await tx.caches.forget([entry.blob])  # Or its key could never be saved again.
+            entry = None
     if entry is None:
         raise problem(web.HTTPNotFound, "no cache has this key")
     archive = parts.store.blobs.archive(entry.blob)

@@ -14,6 +14,7 @@ from bot.github.code import Code
 from bot.github.wire import GitHubError
 from bot.model import Event, Origin
 from bot.pipeline.schema import PIPELINE_PATH, Pipeline
+from bot.policy.context import TAGS
 from bot.settings import Settings, from_environment
 
 
@@ -29,8 +30,11 @@ async def start(repo: str, ref: str | None, jobs: tuple[str, ...], inputs: tuple
         async with parts.store.transaction() as tx:
             repository = await repository_named(tx, repo)
         ref = (ref or repository.default_branch).removeprefix("refs/heads/")
+        code = parts.github.api(repository).code
         try:
-            sha, pipeline = await _pipeline_of(parts.github.api(repository).code, ref)
+            if not await code.tip(ref) and ref in await code.tags():
+                ref = TAGS + ref
+            sha, pipeline = await _pipeline_of(code, ref)
         except GitHubError as error:
             raise click.ClickException(f"GitHub is not answering: {error}") from error
         for glob in jobs:
@@ -45,7 +49,7 @@ async def start(repo: str, ref: str | None, jobs: tuple[str, ...], inputs: tuple
 
 
 async def _pipeline_of(code: Code, ref: str) -> tuple[str, Pipeline]:
-    commit = await code.commit(ref)
+    commit = await code.commit(ref.removeprefix("refs/") if ref.startswith(TAGS) else ref)
     if commit is None:
         raise click.BadParameter(f"there is no branch, tag or commit {ref}", param_hint="--ref")
     pipeline = await pipeline_at(code, commit.sha)

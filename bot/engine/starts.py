@@ -17,7 +17,13 @@ async def branch_moved(tx: Transaction, repository_id: int, origin: Origin, now:
     base = origin.base_branch or merge_group_base(origin.branch)
     event = Event.MERGE_GROUP if base else Event.PUSH
     origin = origin.model_copy(update={"base_branch": base})
-    await tx.subjects.start(repository_id, event, f"{origin.branch}@{origin.sha}", origin, now)
+    key = f"{origin.branch}@{origin.sha}"
+    if await tx.subjects.start(repository_id, event, key, origin, now):
+        return
+    # The branch may have come back to a commit whose run was cancelled when it left.
+    subject_id = await tx.subjects.find(repository_id, event, key)
+    assert subject_id
+    await tx.subjects.wake(subject_id, now)
 
 
 async def branch_gone(tx: Transaction, repository_id: int, branch: str, now: float) -> None:

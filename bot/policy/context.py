@@ -9,6 +9,9 @@ from bot.pipeline.schema import Pipeline
 
 Context = dict[str, JsonValue]
 
+TAGS = "refs/tags/"
+"""What a manual start puts before a tag's name, where an origin otherwise has a branch."""
+
 
 def github_context(snapshot: Snapshot, pipeline: Pipeline, run: Run) -> Context:
     subject, pull, pins = snapshot.subject, snapshot.pull, run.pins
@@ -41,8 +44,9 @@ def github_context(snapshot: Snapshot, pipeline: Pipeline, run: Run) -> Context:
             "actor": pull.author,
         }
     if origin:
-        ref = f"refs/heads/{origin.branch}"
-        context |= {"ref": ref, "ref_name": origin.branch, "actor": origin.actor}
+        name = origin.branch.removeprefix(TAGS)
+        ref = f"refs/heads/{name}" if name == origin.branch else origin.branch
+        context |= {"ref": ref, "ref_name": name, "actor": origin.actor}
         if subject.event is Event.PUSH:
             event |= {"before": origin.before, "after": origin.sha}
             event["head_commit"] = {"id": origin.sha}

@@ -34,6 +34,9 @@ class Caches(Queries):
             caches, repository_id=repository_id, used_at=now, **dict(entry)
         )
 
+    async def forget(self, blobs: Sequence[str]) -> None:
+        await self._change(delete(caches).where(caches.c.blob.in_(blobs)))
+
     async def evict(self, repository_id: int, budget: int) -> list[str]:
         """Drops the least recently used entries beyond the budget, and names their blobs."""
         mine = select(caches).filter_by(repository_id=repository_id)
@@ -42,5 +45,5 @@ class Caches(Queries):
             budget -= entry.size
             if budget < 0:
                 evicted.append(entry.blob)
-        await self._change(delete(caches).where(caches.c.blob.in_(evicted)))
+        await self.forget(evicted)
         return evicted

@@ -1,0 +1,55 @@
+import asyncio
+
+from tests.service.pipelines import job, pipeline, states
+from tests.support.commands import flopgate
+
+MANUAL = "flopgate (manual)"
+INPUTS = """
+inputs:
+  arch: {type: choice, options: [mi325, mi300]}
+  fast: {type: boolean}
+  filter: {default: all}
+"""
+
+
+async def start(repo, *arguments):
+    return await flopgate(repo, "start", repo.access.repo, *arguments)
+
+
+async def test_the_chosen_jobs_run_at_the_ref_with_typed_inputs_and_every_gate_open(repo):
+    show = 'note "$GITHUB_REF $GITHUB_REF_NAME ${{ inputs.arch }} ${{ !inputs.fast }} $FILTER"'
+    env = "{FILTER: '${{ inputs.filter }}'}"
+    jobs = job("build"), job("kernels", show, gate="extra", needs="build", env=env), job("test")
+    tagged = await repo.configure(pipeline(*jobs, top=INPUTS))
+    await repo.git("push", "-q", repo.access.git_urls["repo"], "main:refs/tags/v1")
+    newest = await repo.push({"a.py": ""})
+    inputs = ["--input=arch=mi300", "--input=fast=false", "--input=filter=a=b; $(exit)"]
+
+    done = await start(repo, "--ref=v1", "--job=kern*", *inputs)
+
+    assert done.stdout == f'Started. Look for the check "{MANUAL}" on {tagged}.\n'
+    check = await repo.check(tagged, "success", name=MANUAL)
+    assert states(check) == {"build": "passed", "kernels": "passed", "test": "skipped"}
+    assert repo.notes()["refs/tags/v1 v1 mi300 true a=b; $(exit)"] == 1
+
+    await start(repo, "--input=fast=true")
+
+    await repo.check(newest, "success", name=MANUAL, says="3 of 3 jobs passed")
+    assert repo.notes()["refs/heads/main main mi325 false all"] == 1
+
+
+async def test_a_mistake_is_named_and_starts_nothing(idle_repo):
+    await idle_repo.configure(pipeline(job("test"), top=INPUTS))
+    mistakes = {
+        "--input=arch=h100": "`mi325` or `mi300`",
+        "--job=tset": "matches none of test",
+        "--ref=absent": "no branch, tag or commit absent",
+    }
+
+    results = await asyncio.gather(*(start(idle_repo, mistake) for mistake in mistakes))
+
+    for done, words in zip(results, mistakes.values(), strict=True):
+        assert (done.returncode, done.stdout) == (2, "")
+        assert words in done.stderr
+    await idle_repo.settled()
+    assert await idle_repo.checks("main") == {}
