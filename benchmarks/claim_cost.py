@@ -87,7 +87,9 @@ async def _runners(store: Store) -> list[Runner]:
 
 async def _fill(store: Store, length: int) -> None:
     """Six shapes of job. No runner matches three of them, so those never leave the front."""
-    tasks = cycle([_task(label, gpus) for label, gpus in product(("gpu", "absent"), (1, 2, 8))])
+    tasks = cycle(
+        [plain_task(label, gpus) for label, gpus in product(("gpu", "absent"), (1, 2, 8))]
+    )
     pins = Pins(head_sha="a" * 40, base_branch="main", base_tip="", merge_base="", changed=None)
     async with store.transaction() as tx:
         await tx.repositories.note(REPOSITORY, 0)
@@ -108,7 +110,7 @@ async def _fill(store: Store, length: int) -> None:
                 await tx.attempts.add(run.id, f"test {leg}", Phase.QUEUED, now, task=task, **ticket)
 
 
-def _task(label: str, gpus: int) -> Task:
+def plain_task(label: str, gpus: int) -> Task:
     return Task(
         name="test",
         job=Job.model_validate({"runs-on": [label], "steps": [{"run": "pytest"}]}),

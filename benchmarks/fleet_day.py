@@ -1,7 +1,7 @@
 """`python -m benchmarks.fleet_day`: simulated waits on shared hosts, beside the best pools."""
 
 from collections.abc import Iterator, Sequence
-from statistics import quantiles
+from statistics import fmean, quantiles
 
 import click
 
@@ -25,9 +25,9 @@ GROUPS = {"all": (1, 2, 8), "1 GPU": (1,), "2 GPUs": (2,), "8 GPUs": (8,)}
 )
 @click.option("--seed", default=0, show_default=True)
 def main(days: int, loads: Sequence[float], seed: int) -> None:
-    """Print 95th-percentile waits in minutes, as shared / pools = ratio."""
-    click.echo(f"| load | jobs a day | best pools (1, 2, 8 GPUs) | {' | '.join(GROUPS)} |")
-    click.echo("|---" * (3 + len(GROUPS)) + "|")
+    """Print 95th-percentile waits, and the mean wait, in minutes, as shared / pools = ratio."""
+    click.echo(f"| load | jobs a day | best pools (1, 2, 8 GPUs) | {' | '.join(GROUPS)} | mean |")
+    click.echo("|---" * (4 + len(GROUPS)) + "|")
     for load in loads:
         click.echo(f"| {' | '.join(_row(load, range(seed, seed + days)))} |")
 
@@ -43,9 +43,13 @@ def _row(load: float, seeds: range) -> Iterator[str]:
     yield from (f"{load:.0%}", f"{len(shared) / len(days):.0f}")
     yield ", ".join(map(str, split.values()))
     for sizes in GROUPS.values():
-        ours, theirs = _p95(shared, sizes), _p95(pooled, sizes)
-        ratio = f" = {ours / theirs:.2f}" if theirs else ""
-        yield f"{ours / 60:.0f} / {theirs / 60:.0f}{ratio}"
+        yield _compared(_p95(shared, sizes), _p95(pooled, sizes))
+    yield _compared(fmean(stay.wait for stay in shared), fmean(stay.wait for stay in pooled))
+
+
+def _compared(shared: float, pooled: float) -> str:
+    ratio = f" = {shared / pooled:.2f}" if pooled else ""
+    return f"{shared / 60:.0f} / {pooled / 60:.0f}{ratio}"
 
 
 def _splits() -> Iterator[dict[int, int]]:

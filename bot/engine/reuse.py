@@ -28,7 +28,7 @@ async def fingerprint_of(task: Task, work: Work, facts: Facts) -> str | None:
     """The same for two attempts that rest on the same things, their files apart."""
     if task.side.name != "head":
         return _hashed(_baseline_essence(task))
-    if not _may_be_reused(task, facts):
+    if facts.snapshot.pull is None or not may_be_reused(task):
         return None
     async with work.store.transaction() as tx:
         secrets = await tx.secrets.all(task.repository_id)
@@ -57,10 +57,10 @@ async def earlier_pass(
         return None
 
 
-def _may_be_reused(task: Task, facts: Facts) -> bool:
+def may_be_reused(task: Task) -> bool:
     job = task.job
     is_plain = job.benchmark is None and not task.chosen_tests
-    return job.reuse and facts.snapshot.pull is not None and is_plain and _image_cannot_move(task)
+    return job.reuse and is_plain and _image_cannot_move(task)
 
 
 def _image_cannot_move(task: Task) -> bool:

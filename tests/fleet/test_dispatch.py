@@ -7,9 +7,13 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from benchmarks import fleet_day
-from benchmarks.claim_cost import claim_seconds, fleet_with_queue
+from benchmarks.claim_cost import OFFER, claim_seconds, fleet_with_queue
 from bot.fleet.bell import Bell
+from bot.fleet.health import accuse_gpus
 from bot.fleet.outlooks import CHANGES_PER_REVIEW, FIRST_WORDS_PER_REVIEW, review
+from bot.fleet.views import fleet_view
+from bot.model import Phase
+from bot.protocol import Outcome, Result
 from bot.store.database import open_store
 
 
@@ -39,6 +43,31 @@ async def test_two_servers_that_act_on_old_plans_share_no_job_and_no_gpu():
     gpus = [(name, gpu.id) for name, assignment in claimed for gpu in assignment.gpus]
     assert len({assignment.attempt_id for _, assignment in claimed}) == len(claimed)
     assert len(set(gpus)) == len(gpus) >= 24
+
+
+async def test_jobs_bench_a_quarter_of_the_fleet_at_most_and_what_still_ran_there_is_excused():
+    async with fleet_with_queue(30) as fleet:
+        runners, now = await runners_of(fleet), fleet.clock()
+        running = await fleet.claim(runners[0])
+        for run_id in (1, 2, 3):
+            async with fleet.store.transaction() as tx:
+                for runner, outcome in zip(
+                    runners, ["failed", "timed_out", "passed"], strict=False
+                ):
+                    ran = {"runner": runner.name, "gpus": OFFER.gpus, "task": running.task}
+                    result = Result(outcome=outcome)
+                    await tx.attempts.add(run_id, "all", Phase.DONE, now, result=result, **ran)
+                *_, passed = await tx.attempts.of_job(run_id, "all")
+            await accuse_gpus(fleet.store, passed, now)
+        view = await fleet_view(fleet.store, now)
+        assert [sum(gpu.state == "sick" for gpu in r.gpus) for r in view.runners] == [8, 0, 0, 0]
+
+        async with fleet.store.transaction() as tx:
+            attempt = await tx.attempts.get(running.attempt_id)
+        await fleet.finish(attempt, Result(outcome=Outcome.TIMED_OUT))
+
+        async with fleet.store.transaction() as tx:
+            assert (await tx.attempts.get(attempt.id)).outcome is Outcome.MACHINE_FAULT
 
 
 async def test_a_review_tells_only_a_few_runs_however_many_are_out_of_date():

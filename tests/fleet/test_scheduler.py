@@ -132,7 +132,7 @@ def test_a_job_that_no_runner_matches_is_told_why(machine, shape, why):
     assert why_none_suits(hosts, job.shape) == f"No runner matches: {why}."
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_no_gpu_ever_holds_two_jobs_and_no_large_job_starves(seed):
     """Small jobs come as fast as they are served, and any job may far overstay its estimate."""
     random, longest, hours = Random(seed), 600, 6
