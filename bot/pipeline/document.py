@@ -113,9 +113,10 @@ def _syntax_problem(error: MarkedYAMLError, lines: list[str]) -> Problem:
     if "simple key" in context or "<stream end>" in complaint:
         line = start
     line = min(line, len(lines))
+    written = [n for n, text in enumerate(lines[:line], 1) if text.lstrip(" ")[:1] not in ("", "#")]
     if "\t" in lines[line - 1]:
         advice = "Use spaces, not tabs."
-    elif pasted := [n for n in (line - 1, line) if n and "\N{NO-BREAK SPACE}" in lines[n - 1]]:
+    elif pasted := [n for n in written[-2:] if "\N{NO-BREAK SPACE}" in lines[n - 1]]:
         advice = f"Line {pasted[0]} has a no-break space. Type a plain one in its place."
     elif lines[line - 1].startswith("```"):
         advice = "Remove the Markdown fence."

@@ -87,6 +87,7 @@ def test_needs_come_first_and_otherwise_the_order_is_the_files():
         ("env:\n\tA: b #!", "tabs"),
         ("runs-on: [${{ inputs.x }}] #!", "quotes around `${{ }}`"),
         ("gpus: 1\nname:\N{NO-BREAK SPACE}a #!", "no-break space"),
+        ("env:\n  A:\N{NO-BREAK SPACE}a\n\n  B: b #!", "Line 6 has a no-break space"),
         ("if: !cancelled() #!", "starts with `!`"),
         ("paths:\n  - *.md #!", "quotes"),
         ("name: {{ x }} #!", "`${{ }}`"),
