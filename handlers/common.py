@@ -40,7 +40,10 @@ def parsed(kind: type[M], body: bytes) -> M:
 async def body_of(request: web.Request, limit: int) -> bytes:
     if (request.content_length or 0) > limit:
         raise too_large(limit)
-    body = await request.read()
+    try:
+        body = await request.read()
+    except ConnectionResetError as error:  # A runner hangs up on a log's chunk when its job ends.
+        raise problem(web.HTTPBadRequest, "the request broke off") from error
     if len(body) > limit:
         raise too_large(limit)
     return body

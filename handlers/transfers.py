@@ -104,5 +104,5 @@ async def _receive(request: web.Request, name: str, limit: int) -> tuple[str, in
         return checksum, await request.app[PARTS].store.blobs.receive(name, chunks, checksum, limit)
     except TooLargeError as error:
         raise too_large(limit) from error
-    except ChecksumError as error:
+    except (ChecksumError, ConnectionResetError) as error:
         raise problem(web.HTTPBadRequest, str(error)) from error
