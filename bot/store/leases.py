@@ -97,5 +97,6 @@ class Leases(Queries):
         await self._change(update(attempts).filter_by(id=attempt_id).values(result=result))
 
     async def void_tokens(self, runner: str) -> None:
+        """Their leases end too, since nobody can renew them."""
         mine = update(attempts).where(attempts.c.occupying, attempts.c.runner == runner)
-        await self._change(mine.values(token_hash=None))
+        await self._change(mine.values(token_hash=None, lease_until=0))
