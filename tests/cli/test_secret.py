@@ -4,27 +4,19 @@ import pytest
 from click.testing import CliRunner
 
 from bot.cli.secret import secret
+from bot.model import Repository
+from bot.store.database import open_store
 from tests.service.pipelines import job, pipeline
 from tests.support.commands import flopgate
 
 
-async def test_a_secret_is_stored_encrypted_reaches_its_job_and_can_be_removed(repo):
-    async def run(verb, *arguments, **options):
-        return await flopgate(repo, "secret", verb, repo.access.repo, *arguments, **options)
-
+async def test_a_secret_replaces_the_old_one_is_stored_encrypted_and_reaches_its_job(repo):
     await repo.configure(pipeline(job("test", 'note "[${{ secrets.HF_TOKEN }}]"')))
     await repo.set_secret("HF_TOKEN", "dummy-old")
-    await repo.set_secret("SPARE", "dummy-spare")
 
-    await run("set", "hf_token", "--forks", stdin=b"\xef\xbb\xbfdummy-new\r\n")
-    await run("remove", "spare")
+    value = b"\xef\xbb\xbfdummy-new\r\n"  # As Windows saves it.
+    await flopgate(repo, "secret", "set", repo.access.repo, "hf_token", stdin=value)
 
-    listed, again, keyless = await asyncio.gather(
-        run("list"), run("remove", "SPARE"), run("set", "A", stdin=b"a", FLOPGATE_SECRET_KEY="")
-    )
-    assert listed.stdout == "HF_TOKEN\topen to forks\n"
-    assert (again.returncode, again.stderr) == (1, "Error: acme/kernels has no secret SPARE.\n")
-    assert keyless.stderr == "Error: FLOPGATE_SECRET_KEY is not set, and secrets need it.\n"
     pr = await repo.open_pull_request({"a.py": ""})
     await pr.check("success")
     assert repo.notes() == {"[dummy-new]": 1}
@@ -43,6 +35,29 @@ async def test_a_changed_key_is_named_and_no_job_runs_without_its_secret(idle_re
 
     await pr.check("action_required", says="HF_TOKEN was stored under another")
     assert repo.notes() == {}
+
+
+def test_secrets_are_listed_by_name_and_removed(tmp_path):
+    async def install():
+        known = Repository(
+            id=1, full_name="acme/kernels", installation_id=1, default_branch="main", clone_url=""
+        )
+        async with open_store(tmp_path) as store, store.transaction() as tx:
+            await tx.repositories.note(known, 0)
+
+    def run(verb, *arguments, key="k" * 32, repo="acme/kernels"):
+        settings = {"FLOPGATE_DATA_DIR": str(tmp_path), "FLOPGATE_SECRET_KEY": key}
+        return CliRunner().invoke(secret, [verb, repo, *arguments], input="dummy", env=settings)
+
+    asyncio.run(install())
+    for arguments in (["a", "--forks"], ["b"], ["c"]):
+        run("set", *arguments)
+    run("remove", "b")
+
+    assert run("list").stdout == "A\topen to forks\nC\n"
+    assert "has no secret B" in run("remove", "B").stderr
+    assert "FLOPGATE_SECRET_KEY is not set" in run("set", "D", key="").stderr
+    assert "knows no repository acme/absent" in run("list", repo="acme/absent").stderr
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ async def test_the_chosen_jobs_run_at_the_ref_with_typed_inputs_and_every_gate_o
     jobs = job("build"), job("kernels", show, gate="extra", needs="build", env=env), job("test")
     tagged = await repo.configure(pipeline(*jobs, top=INPUTS))
     await repo.git("push", "-q", repo.access.git_urls["repo"], "main:refs/tags/v1")
-    newest = await repo.push({"a.py": ""})
+    await repo.push({"a.py": ""})
     inputs = ["--input=arch=mi300", "--input=fast=false", "--input=filter=a=b; $(exit)"]
 
     done = await start(repo, "--ref=v1", "--job=kern*", *inputs)
@@ -32,10 +32,18 @@ async def test_the_chosen_jobs_run_at_the_ref_with_typed_inputs_and_every_gate_o
     assert states(check) == {"build": "passed", "kernels": "passed", "test": "skipped"}
     assert repo.notes()["refs/tags/v1 v1 mi300 true a=b; $(exit)"] == 1
 
-    await start(repo, "--input=fast=true")
 
-    await repo.check(newest, "success", name=MANUAL, says="3 of 3 jobs passed")
-    assert repo.notes()["refs/heads/main main mi325 false all"] == 1
+async def test_a_second_start_on_the_default_branch_cancels_the_first_if_asked_to(idle_repo):
+    top = "on: {workflow_dispatch: {cancel-in-progress: true}}"
+    first = await idle_repo.configure(pipeline(job("test"), top=top))
+    await start(idle_repo)
+    await idle_repo.check(first, "queued", name=MANUAL)
+    second = await idle_repo.push({"a.py": ""})
+
+    await start(idle_repo)
+
+    await idle_repo.check(first, "cancelled", name=MANUAL)
+    await idle_repo.check(second, "queued", name=MANUAL)
 
 
 async def test_a_mistake_is_named_and_starts_nothing(idle_repo):

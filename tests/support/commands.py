@@ -8,11 +8,11 @@ from subprocess import PIPE, CompletedProcess
 from tests.support.needs import ROOT
 
 
-async def flopgate(world, *arguments, stdin=b"", **variables):
+async def flopgate(world, *arguments, stdin=b""):
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "bot", *arguments),
         cwd=ROOT,
-        env=os.environ | world.environment | variables,
+        env=os.environ | world.environment,
         stdin=PIPE,
         stdout=PIPE,
         stderr=PIPE,
