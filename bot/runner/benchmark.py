@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from bot.pipeline.job import Benchmark, Step
 from bot.protocol import BaselineReport
@@ -153,11 +154,13 @@ class Contest:
                 raise JobError(f"The benchmark wrote no {' or '.join(wanted)}.")
         if len(names) > MAX_RESULT_FILES:
             raise JobError(f"The benchmark wrote more than {MAX_RESULT_FILES} results files.")
+        # The file's name tells cases apart only where there can be several files.
+        qualify = [*map(PurePosixPath, patterns)] != [PurePosixPath(names[0])]
         measurements = []
         for name in names:
             data = files.read_inside(place.workspace, name, MAX_RESULTS_BYTES)
             try:
-                measurements += read_measurements(data, name, self._benchmark.read)
+                measurements += read_measurements(data, name, self._benchmark.read, qualify=qualify)
             except ResultsError as error:
                 cause = str(error).rstrip(".")
                 raise JobError(f"The benchmark's results cannot be read. {cause}.") from error

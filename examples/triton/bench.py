@@ -9,12 +9,13 @@ import torch
 from kernels import matmul, rms_norm, softmax
 from triton.testing import do_bench
 
+# Each takes over 100 µs. A shorter one would time the CPU's launches rather than the kernel.
 CASES = {
-    "matmul/1024": (matmul, [(1024, 1024)] * 2),
+    "matmul/3584": (matmul, [(3584, 3584)] * 2),
     "matmul/4096": (matmul, [(4096, 4096)] * 2),
-    "softmax/4096x1024": (softmax, [(4096, 1024)]),
+    "softmax/65536x2048": (softmax, [(65536, 2048)]),
     "softmax/16384x8192": (softmax, [(16384, 8192)]),
-    "rms_norm/4096x1024": (rms_norm, [(4096, 1024)]),
+    "rms_norm/65536x2048": (rms_norm, [(65536, 2048)]),
     "rms_norm/16384x8192": (rms_norm, [(16384, 8192)]),
 }
 

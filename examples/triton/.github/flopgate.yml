@@ -20,3 +20,4 @@ jobs:
     benchmark:
       run: python3 bench.py > results.json
       results: results.json
+      max-rounds: 10
