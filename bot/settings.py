@@ -6,6 +6,7 @@ from typing import Annotated, Self, TypeVar
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from pydantic import (
     AfterValidator,
+    AliasChoices,
     Field,
     HttpUrl,
     PositiveFloat,
@@ -28,6 +29,10 @@ class StorageSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="FLOPGATE_", env_ignore_empty=True)
 
     data_dir: Path = Path("flopgate-data")
+    database_url: SecretStr | None = Field(
+        None, validation_alias=AliasChoices("flopgate_database_url", "database_url")
+    )
+    storage_url: str | None = None
     secret_key: Annotated[SecretStr, Field(min_length=32)] | None = None
 
 
@@ -38,8 +43,15 @@ class Settings(StorageSettings):
     private_key: SecretStr | None = None
     private_key_file: Path | None = None
     github_api_url: Address = "https://api.github.com"
-    redis_url: str | None = Field(None, pattern="^(redis|rediss|unix)://")
+    redis_url: str | None = Field(
+        None,
+        pattern="^(redis|rediss|unix)://",
+        validation_alias=AliasChoices("flopgate_redis_url", "redis_url"),
+    )
+    client_id: str | None = None
+    client_secret: SecretStr | None = None
 
+    retention_days: PositiveFloat = 90
     cache_gigabytes: PositiveFloat = 50
     sweep_seconds: PositiveFloat = 60
     lease_seconds: PositiveFloat = 90
