@@ -30,7 +30,7 @@ from tests.support.openapi import violations
 QUICK = {
     "settle_seconds": "0.5",
     "progress_seconds": "0.05",
-    "tick_seconds": "0.05",
+    "tick_seconds": "0.2",
     "sweep_seconds": "86400",
 }
 

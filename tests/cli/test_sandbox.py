@@ -1,0 +1,44 @@
+"""`flopgate demo` and `flopgate sandbox`."""
+
+import asyncio
+import re
+
+import psutil
+
+from bot.pipeline.schema import PIPELINE_PATH
+from bot.sandbox.actors import Access, open_project
+from tests.service.pipelines import job, pipeline
+from tests.support.processes import FLOPGATE, flopgate, running
+
+
+async def test_the_demo_goes_from_a_closed_gate_to_a_measured_slowdown():
+    code, output, errors = await flopgate("demo")
+
+    assert code == 0, errors
+    story = ["action_required", "/run-ci", "failure", "success", "/run-ci-extra", "regressed"]
+    assert re.search(".*".join(story), output, re.DOTALL), output
+
+
+async def test_the_sandbox_serves_a_script_and_sigterm_ends_all_of_it(tmp_path):
+    file, pid_file = tmp_path / "box/sandbox.json", tmp_path / "pid"
+    async with running(FLOPGATE, "sandbox", "--dir", file.parent, "--gpus", 2) as sandbox:
+        async with asyncio.timeout(60):
+            while not file.exists():
+                await asyncio.sleep(0.05)
+        access = Access.model_validate_json(file.read_text())
+        assert set(access.tokens) == {"admin", "writer", "triager", "outsider"}
+        async with open_project(access, tmp_path / "clone") as project:
+            script = f"echo $$ > {pid_file}.new; mv {pid_file}.new {pid_file}; exec sleep 600"
+            await project.push(
+                {PIPELINE_PATH: pipeline(job("test", script, runs_on="[sandbox]", gpus=2))}
+            )
+            pr = await project.open_pull_request({"a.py": "1"})
+            await pr.check("in_progress")
+            await project.until(lambda: asyncio.to_thread(pid_file.exists))
+        job_process = psutil.Process(int(pid_file.read_text()))
+
+        sandbox.terminate()
+
+        assert await sandbox.wait() == 0
+    assert not job_process.is_running()
+    assert list(file.parent.iterdir()) == []

@@ -1,0 +1,66 @@
+"""Real processes: the `flopgate` command, and a Redis of a test's own."""
+
+import asyncio
+import os
+import shutil
+import signal
+import socket
+import sys
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from tests.support.needs import require
+
+FLOPGATE = str(Path(sys.executable).with_name("flopgate"))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def environment(extra):
+    return {k: v for k, v in os.environ.items() if not k.startswith("FLOPGATE_")} | (extra or {})
+
+
+async def flopgate(*arguments, env=None):
+    """Runs a command to its end. Returns the exit code, the output and the errors."""
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        FLOPGATE, *map(str, arguments), env=environment(env), stdout=pipe, stderr=pipe
+    )
+    output, errors = await process.communicate()
+    return process.returncode, output.decode(), errors.decode()
+
+
+@asynccontextmanager
+async def running(*command, env=None):
+    process = await asyncio.create_subprocess_exec(*map(str, command), env=environment(env))
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            process.send_signal(signal.SIGCONT)
+            process.terminate()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(process.wait(), 20)
+            process.kill()
+        await process.wait()
+
+
+async def listening(port):
+    async with asyncio.timeout(60):
+        while True:
+            with suppress(OSError):
+                _, writer = await asyncio.open_connection("127.0.0.1", port)
+                return writer.close()
+            await asyncio.sleep(0.05)
+
+
+@asynccontextmanager
+async def redis_server(port):
+    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    require(program, "redis-server or valkey-server")
+    async with running(program, "--bind", "127.0.0.1", "--port", port, "--save", "") as process:
+        await listening(port)
+        yield process
