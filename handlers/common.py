@@ -1,6 +1,7 @@
 """What the handlers share."""
 
 import json
+from collections.abc import AsyncIterator
 from typing import TypeVar
 
 from aiohttp import web
@@ -26,6 +27,10 @@ def too_large(limit: int) -> web.HTTPError:
 
 def answer(message: BaseModel) -> web.Response:
     return web.json_response(text=message.model_dump_json())
+
+
+def streamed(chunks: AsyncIterator[bytes], size: int, headers: dict[str, str]) -> web.Response:
+    return web.Response(body=chunks, headers=headers | {"Content-Length": str(size)})
 
 
 def parsed(kind: type[M], body: bytes) -> M:

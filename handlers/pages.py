@@ -5,7 +5,7 @@ from aiohttp import web
 from bot.engine.benchmarks import tables_in
 from bot.model import Attempt
 from bot.render import render
-from handlers.common import PARTS
+from handlers.common import PARTS, streamed
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'",
@@ -25,10 +25,11 @@ async def health(request: web.Request) -> web.Response:
 
 @routes.get("/attempts/{attempt}/log")
 async def log(request: web.Request) -> web.StreamResponse:
-    file = request.app[PARTS].store.blobs.log((await _attempt(request)).id)
-    if not file.exists():
+    blobs, attempt = request.app[PARTS].store.blobs, await _attempt(request)
+    if not (size := await blobs.log_size(attempt.id)):
         return web.Response(text="The job has printed nothing yet.", headers=HEADERS)
-    return web.FileResponse(file, headers=HEADERS | {"Content-Type": "text/plain; charset=utf-8"})
+    headers = HEADERS | {"Content-Type": "text/plain; charset=utf-8"}
+    return streamed(blobs.read_log(attempt.id, 0, size), size, headers)
 
 
 @routes.get("/attempts/{attempt}/benchmarks")

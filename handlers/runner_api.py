@@ -92,7 +92,7 @@ async def append_log(request: web.Request) -> web.Response:
     chunk = await body_of(request, MAX_LOG_CHUNK_BYTES)
     if int(offset) + len(chunk) > MAX_LOG_BYTES:
         raise too_large(MAX_LOG_BYTES)
-    size = request.app[PARTS].store.blobs.append_log(attempt.id, int(offset), chunk)
+    size = await request.app[PARTS].store.blobs.append_log(attempt.id, int(offset), chunk)
     return answer(LogOffset(size=size))
 
 

@@ -6,10 +6,10 @@ from aiohttp import web
 
 from bot.model import Attempt
 from bot.protocol import CHECKSUM_HEADER, MAX_ARCHIVE_BYTES, ArtifactRef
-from bot.store.blobs import ChecksumError, TooLargeError
+from bot.store.blobs import CHUNK_BYTES, ChecksumError, TooLargeError, verified
 from bot.store.caches import CacheEntry
 from bot.store.database import Transaction
-from handlers.common import PARTS, leased_attempt, problem, too_large
+from handlers.common import PARTS, leased_attempt, problem, streamed, too_large
 from handlers.runner_api import ATTEMPT
 
 DAY_SECONDS = 86_400
@@ -40,10 +40,10 @@ async def fetch_artifacts(request: web.Request) -> web.StreamResponse:
     }
     if source not in needed:
         raise problem(web.HTTPForbidden, "this job does not need those artifacts")
-    archive = request.app[PARTS].store.blobs.archive(source)
-    if not archive.exists():
+    blobs = request.app[PARTS].store.blobs
+    if (size := await blobs.archive_size(source)) is None:
         raise problem(web.HTTPGone, f"the artifacts of {needed[source].job} have expired")
-    return web.FileResponse(archive, headers={CHECKSUM_HEADER: needed[source].sha256})
+    return streamed(blobs.read_archive(source), size, {CHECKSUM_HEADER: needed[source].sha256})
 
 
 @routes.get(f"{ATTEMPT}/cache")
@@ -55,13 +55,14 @@ async def fetch_cache(request: web.Request) -> web.StreamResponse:
         entry = await tx.caches.use(
             attempt.task.repository_id, scopes, _key(request), parts.clock()
         )
-        if entry and not parts.store.blobs.archive(entry.blob).exists():
+    if entry and await parts.store.blobs.archive_size(entry.blob) is None:
+        async with parts.store.transaction() as tx:
             await tx.caches.forget([entry.blob])  # Or its key could never be saved again.
-            entry = None
+        entry = None
     if entry is None:
         raise problem(web.HTTPNotFound, "no cache has this key")
-    archive = parts.store.blobs.archive(entry.blob)
-    return web.FileResponse(archive, headers={CHECKSUM_HEADER: entry.sha256})
+    archive = parts.store.blobs.read_archive(entry.blob)
+    return streamed(archive, entry.size, {CHECKSUM_HEADER: entry.sha256})
 
 
 @routes.put(f"{ATTEMPT}/cache")
@@ -77,7 +78,7 @@ async def store_cache(request: web.Request) -> web.Response:
         entry = CacheEntry(scope=own_scope, key=key, blob=blob, sha256=checksum, size=size)
         added = await tx.caches.add(attempt.task.repository_id, entry, parts.clock())
         unwanted = await tx.caches.evict(attempt.task.repository_id, budget) if added else [blob]
-    parts.store.blobs.discard(unwanted)
+    await parts.store.blobs.discard_archives(unwanted)
     return web.Response(status=204)
 
 
@@ -99,9 +100,10 @@ def _key(request: web.Request) -> str:
 async def _receive(request: web.Request, name: str, limit: int) -> tuple[str, int]:
     if (request.content_length or 0) > limit:
         raise too_large(limit)
-    checksum, chunks = request.headers.get(CHECKSUM_HEADER, ""), request.content.iter_chunked(2**20)
+    checksum = request.headers.get(CHECKSUM_HEADER, "")
+    chunks = verified(request.content.iter_chunked(CHUNK_BYTES), checksum, limit)
     try:
-        return checksum, await request.app[PARTS].store.blobs.receive(name, chunks, checksum, limit)
+        return checksum, await request.app[PARTS].store.blobs.write_archive(name, chunks)
     except TooLargeError as error:
         raise too_large(limit) from error
     except (ChecksumError, ConnectionResetError) as error:

@@ -39,7 +39,8 @@ async def sweep(parts: Parts) -> None:
                 log.warning("sweep failed", repository=repository.full_name, error=str(error))
         parts.doorbell.ring()
     async with parts.store.transaction() as tx:
-        parts.store.blobs.discard(await tx.attempts.expire_artifacts(parts.clock()))
+        expired = await tx.attempts.expire_artifacts(parts.clock())
+    await parts.store.blobs.discard_archives(expired)
 
 
 async def _installed(parts: Parts) -> list[Repository]:

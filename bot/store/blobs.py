@@ -1,10 +1,10 @@
-"""Logs and archives, as files under the data folder."""
+"""Logs and archives. `Blobs` says what can be done with them, wherever they are kept."""
 
-import asyncio
-from collections.abc import AsyncIterable
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from hashlib import sha256
-from pathlib import Path
-from tempfile import NamedTemporaryFile
+
+CHUNK_BYTES = 2**20
 
 
 class TooLargeError(Exception):
@@ -15,45 +15,44 @@ class ChecksumError(Exception):
     pass
 
 
-class Blobs:
-    def __init__(self, data_dir: Path) -> None:
-        self._logs, self._archives = data_dir / "logs", data_dir / "archives"
-        self._logs.mkdir(exist_ok=True)
-        self._archives.mkdir(exist_ok=True)
+class Blobs(ABC):
+    @abstractmethod
+    async def log_size(self, attempt_id: str) -> int:
+        """Zero until the job prints something, and once its log is discarded."""
 
-    def log(self, attempt_id: str) -> Path:
-        return self._logs / f"{attempt_id}.log"
+    @abstractmethod
+    def read_log(self, attempt_id: str, start: int, end: int) -> AsyncIterator[bytes]:
+        """The bytes from `start` up to `end`, which is at most the log's size."""
 
-    def append_log(self, attempt_id: str, offset: int, chunk: bytes) -> int:
+    @abstractmethod
+    async def append_log(self, attempt_id: str, offset: int, chunk: bytes) -> int:
         """Adds what is new in the chunk, unless it would leave a gap. Returns the log's size."""
-        with self.log(attempt_id).open("ab") as log:
-            if offset <= log.tell():
-                log.write(chunk[log.tell() - offset :])
-            return log.tell()
 
-    def archive(self, name: str) -> Path:
-        return self._archives / name
+    @abstractmethod
+    async def discard_logs(self, attempt_ids: Sequence[str]) -> None: ...
 
-    async def receive(
-        self, name: str, chunks: AsyncIterable[bytes], checksum: str, limit: int
-    ) -> int:
-        """Stores the whole archive or nothing. Returns its size."""
-        hashed = sha256()
-        with NamedTemporaryFile(dir=self._archives, prefix="partial-", delete=False) as partial:
-            try:
-                async for chunk in chunks:
-                    if partial.tell() + len(chunk) > limit:
-                        raise TooLargeError(f"an archive may have at most {limit:,} bytes")
-                    hashed.update(chunk)
-                    await asyncio.to_thread(partial.write, chunk)
-                if hashed.hexdigest() != checksum:
-                    raise ChecksumError("the archive does not match its checksum")
-                partial.flush()
-                Path(partial.name).replace(self.archive(name))
-                return partial.tell()
-            finally:
-                Path(partial.name).unlink(missing_ok=True)
+    @abstractmethod
+    async def archive_size(self, name: str) -> int | None:
+        """None if there is no such archive."""
 
-    def discard(self, names: list[str]) -> None:
-        for name in names:
-            self.archive(name).unlink(missing_ok=True)
+    @abstractmethod
+    def read_archive(self, name: str) -> AsyncIterator[bytes]: ...
+
+    @abstractmethod
+    async def write_archive(self, name: str, chunks: AsyncIterable[bytes]) -> int:
+        """Stores all the chunks or, if they end in an error, nothing. Returns their size."""
+
+    @abstractmethod
+    async def discard_archives(self, names: Sequence[str]) -> None: ...
+
+
+async def verified(chunks: AsyncIterable[bytes], checksum: str, limit: int) -> AsyncIterator[bytes]:
+    """The same chunks, ending in an error if they pass the limit or miss the checksum."""
+    hashed, size = sha256(), 0
+    async for chunk in chunks:
+        if (size := size + len(chunk)) > limit:
+            raise TooLargeError(f"an archive may have at most {limit:,} bytes")
+        hashed.update(chunk)
+        yield chunk
+    if hashed.hexdigest() != checksum:
+        raise ChecksumError("the archive does not match its checksum")

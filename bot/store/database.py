@@ -16,6 +16,7 @@ from bot.store.attempts import Attempts
 from bot.store.blobs import Blobs
 from bot.store.caches import Caches
 from bot.store.flakes import Flakes
+from bot.store.folder_blobs import FolderBlobs
 from bot.store.leases import Leases
 from bot.store.pauses import Pauses
 from bot.store.queue import Queue
@@ -67,7 +68,7 @@ async def open_store(data_dir: Path) -> AsyncIterator[Store]:
     try:
         async with engine.begin() as connection:
             await connection.run_sync(_migrate)
-        yield Store(engine, Blobs(data_dir))
+        yield Store(engine, FolderBlobs(data_dir))
     finally:
         await engine.dispose()
 

@@ -1,0 +1,76 @@
+"""Logs and archives as files in a folder, which several processes may share."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from bot.store.blobs import CHUNK_BYTES, Blobs
+
+
+class FolderBlobs(Blobs):
+    def __init__(self, folder: Path) -> None:
+        self._logs, self._archives = folder / "logs", folder / "archives"
+        self._logs.mkdir(exist_ok=True)
+        self._archives.mkdir(exist_ok=True)
+
+    async def log_size(self, attempt_id: str) -> int:
+        return _size(self._log(attempt_id)) or 0
+
+    def read_log(self, attempt_id: str, start: int, end: int) -> AsyncIterator[bytes]:
+        return _read(self._log(attempt_id), start, end)
+
+    async def append_log(self, attempt_id: str, offset: int, chunk: bytes) -> int:
+        # Not in append mode: two processes that get the same chunk write it to the same place.
+        with open(os.open(self._log(attempt_id), os.O_WRONLY | os.O_CREAT, 0o666), "wb") as log:
+            if offset <= (size := log.seek(0, os.SEEK_END)):
+                log.write(chunk[size - offset :])
+            return log.tell()
+
+    async def discard_logs(self, attempt_ids: Sequence[str]) -> None:
+        for attempt_id in attempt_ids:
+            self._log(attempt_id).unlink(missing_ok=True)
+
+    async def archive_size(self, name: str) -> int | None:
+        return _size(self._archives / name)
+
+    def read_archive(self, name: str) -> AsyncIterator[bytes]:
+        archive = self._archives / name
+        return _read(archive, 0, archive.stat().st_size)
+
+    async def write_archive(self, name: str, chunks: AsyncIterable[bytes]) -> int:
+        with NamedTemporaryFile(dir=self._archives, prefix="partial-", delete=False) as partial:
+            try:
+                async for chunk in chunks:
+                    await asyncio.to_thread(partial.write, chunk)
+                partial.flush()
+                Path(partial.name).replace(self._archives / name)
+                return partial.tell()
+            finally:
+                Path(partial.name).unlink(missing_ok=True)
+
+    async def discard_archives(self, names: Sequence[str]) -> None:
+        for name in names:
+            (self._archives / name).unlink(missing_ok=True)
+
+    def _log(self, attempt_id: str) -> Path:
+        return self._logs / f"{attempt_id}.log"
+
+
+def _size(file: Path) -> int | None:
+    try:
+        return file.stat().st_size
+    except FileNotFoundError:
+        return None
+
+
+async def _read(file: Path, start: int, end: int) -> AsyncIterator[bytes]:
+    for at in range(start, end, CHUNK_BYTES):
+        yield await asyncio.to_thread(_slice, file, at, min(CHUNK_BYTES, end - at))
+
+
+def _slice(file: Path, at: int, size: int) -> bytes:
+    with file.open("rb") as source:
+        source.seek(at)
+        return source.read(size)
