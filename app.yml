@@ -10,6 +10,7 @@ default_events:
   - merge_group
   - pull_request
   - push
+  - repository # to close a repository's pages as soon as it is made private
   - status
 
 default_permissions:

@@ -21,6 +21,7 @@ class Repository(Value):
     installation_id: int
     default_branch: str
     clone_url: str
+    private: bool = True
 
     @property
     def owner(self) -> str:
@@ -192,7 +193,6 @@ class Phase(StrEnum):
 
 class Attempt(Value):
     id: str
-    """Unguessable: knowing it is what lets a person read the log."""
     run_id: int
     job: str
     number: int
@@ -341,6 +341,16 @@ class JobStatus:
         return self.standing.state
 
 
+class JobLine(Value):
+    """A job as last decided, for its run's page."""
+
+    name: str
+    state: JobState
+    reason: str
+    counted: bool
+    measured: bool
+
+
 class Verdict(StrEnum):
     """The rows of the verdict table, worst first."""
 
@@ -382,5 +392,6 @@ class CheckReport(Value):
     summary: str
     annotations: list[Annotation] = Field(default_factory=list)
     buttons: list[Button] = Field(default_factory=list)
+    details_url: str | None = None
     in_flux: bool = False
     """Jobs are still going, so a change of wording alone can wait."""

@@ -135,7 +135,7 @@ async def usage(days: float, repository: str | None, as_json: bool) -> None:
     now = time.time()
     async with _store() as store:
         async with store.transaction() as tx:
-            only = (await repository_named(tx, repository)).id if repository else None
+            only = [(await repository_named(tx, repository)).id] if repository else None
         used = await usage_view(store, now - days * 86_400, now, only)
     if as_json:
         click.echo(used.model_dump_json(indent=2))

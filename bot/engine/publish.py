@@ -10,8 +10,10 @@ from bot.github.wire import GitHubError
 async def publish(work: Work, account: Account | None) -> float | None:
     """Returns when to try again for whatever has been put off."""
     if account:
+        link = {"details_url": f"{work.settings.public_url}/runs/{account.run_id}"}
+        checks = [check.model_copy(update=link) for check in account.checks]
         async with work.store.transaction() as tx:
-            await tx.runs.report(account.run_id, account.checks)
+            await tx.runs.report(account.run_id, checks, account.jobs)
     try:
         # First, so that whoever sees the verdict also finds the table.
         await send_answers(work)

@@ -1,12 +1,22 @@
 """Puts a decision into words: the checks and the benchmark comment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bot.engine.benchmarks import comment_for, lasting_steps, tables_of
 from bot.engine.evidence import Dossier, dossier_of
 from bot.engine.parts import Work
-from bot.model import Button, CheckReport, Decision, Event, JobState, JobStatus, Run, Verdict
+from bot.model import (
+    Button,
+    CheckReport,
+    Decision,
+    Event,
+    JobLine,
+    JobState,
+    JobStatus,
+    Run,
+    Verdict,
+)
 from bot.pipeline.command_names import gate_command_name
 from bot.pipeline.load import PipelineError
 from bot.pipeline.schema import PIPELINE_PATH, Permissions
@@ -35,6 +45,7 @@ class Account:
     checks: list[CheckReport]
     benchmark_comment: str | None = None
     changes_at: float | None = None
+    jobs: list[JobLine] = field(default_factory=list)
 
 
 def check_name(event: Event) -> str:
@@ -72,6 +83,7 @@ async def account_of(
         [*own, _check(name, decision.verdict, jobs, values, alone=False)],
         comment_for(tables, facts, work.settings.public_url),
         min(filter(None, (job.standing.changes_at for job in jobs)), default=None),
+        [_line(job) for job in jobs],
     )
 
 
@@ -86,6 +98,17 @@ def bare_check(name: str, verdict: Verdict, notice: str, **values: Any) -> Check
         verdict=verdict,
         title=macro("titles.txt.j2", notice),
         summary=macro("notices.md.j2", notice, **values),
+    )
+
+
+def _line(job: JobStatus) -> JobLine:
+    result = job.standing.attempt.result if job.standing.attempt else None
+    return JobLine(
+        name=job.name,
+        state=job.state,
+        reason=job.standing.reason,
+        counted=job.counted,
+        measured=bool(result and result.measurements),
     )
 
 

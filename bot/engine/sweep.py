@@ -54,7 +54,7 @@ async def _installed(parts: Parts) -> list[Repository]:
             complete = False
     async with parts.store.transaction() as tx:
         for repository in found:
-            await tx.repositories.note(repository, parts.clock())
+            await tx.repositories.note(repository, parts.clock(), live=True)
         if complete:
             await tx.repositories.keep_only([repository.id for repository in found])
     return found

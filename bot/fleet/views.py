@@ -1,7 +1,7 @@
 """The fleet, the queue and the GPU-hours as data, for the commands and the pages alike."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal
 
 from bot.fleet.outlooks import prospects
@@ -21,8 +21,8 @@ class GpuView(Value):
 
 
 class JobView(Value):
-    """It has no attempt id, because knowing that is the right to read the log."""
-
+    attempt_id: str
+    repository_id: int
     repository: str
     job: str
     gpus: list[str]
@@ -48,6 +48,7 @@ class FleetView(Value):
 
 class QueueRow(Value):
     repository: str
+    run_id: int
     subject: str
     job: str
     author: str
@@ -93,6 +94,7 @@ async def queue_view(store: Store, now: float) -> list[QueueRow]:
     return [
         QueueRow(
             repository=each.shape.repository,
+            run_id=each.entry.run_id,
             subject=_subject_name(each.entry.event, each.entry.key),
             job=each.entry.job,
             author=each.entry.author,
@@ -109,11 +111,11 @@ async def queue_view(store: Store, now: float) -> list[QueueRow]:
 
 
 async def usage_view(
-    store: Store, since: float, now: float, repository_id: int | None = None
+    store: Store, since: float, now: float, repository_ids: Collection[int] | None = None
 ) -> Usage:
     """Of the attempts that started since then, whatever became of them."""
     async with store.transaction() as tx:
-        spells = [spell for spell in await tx.leases.spells(since, repository_id) if spell.gpus]
+        spells = [spell for spell in await tx.leases.spells(since, repository_ids) if spell.gpus]
 
     def hours(spell: Spell) -> float:
         return len(spell.gpus) * ((spell.finished_at or now) - spell.started_at) / 3600
@@ -160,6 +162,8 @@ def _runner_view(machine: Machine, occupants: list[Occupant], now: float) -> Run
         gpus=[_gpu_view(gpu, machine, busy) for gpu in offer.gpus] if offer else [],
         jobs=[
             JobView(
+                attempt_id=each.id,
+                repository_id=each.repository_id,
                 repository=each.shape.repository,
                 job=each.job,
                 gpus=[gpu.id for gpu in each.gpus],

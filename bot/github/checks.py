@@ -74,7 +74,8 @@ def _body(report: CheckReport, *, annotate: bool) -> dict[str, Any]:
     if annotate and report.annotations:
         output["annotations"] = [_annotation(each) for each in report.annotations[:MAX_ANNOTATIONS]]
     actions = [button.model_dump() for button in report.buttons]
-    return {"name": report.name, "output": output, "actions": actions, **_STATES[report.verdict]}
+    body = {"name": report.name, "output": output, "actions": actions, **_STATES[report.verdict]}
+    return body | ({"details_url": report.details_url} if report.details_url else {})
 
 
 def _annotation(annotation: Annotation) -> dict[str, Any]:

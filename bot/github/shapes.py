@@ -41,6 +41,7 @@ class RepositoryName(Identified):
 class Repository(RepositoryName):
     default_branch: str
     clone_url: str
+    private: bool = True
 
     def installed_as(self, installation_id: int) -> model.Repository:
         return model.Repository(**dict(self), installation_id=installation_id)

@@ -18,6 +18,7 @@ from bot.store.caches import Caches
 from bot.store.flakes import Flakes
 from bot.store.folder_blobs import FolderBlobs
 from bot.store.leases import Leases
+from bot.store.overview import Overview
 from bot.store.pauses import Pauses
 from bot.store.queue import Queue
 from bot.store.repositories import Repositories
@@ -39,6 +40,7 @@ class Transaction:
         self.caches = Caches(connection)
         self.flakes = Flakes(connection)
         self.leases = Leases(connection)
+        self.overview = Overview(connection)
         self.pauses = Pauses(connection)
         self.queue = Queue(connection)
         self.repositories = Repositories(connection)

@@ -1,5 +1,7 @@
 """Attempts, as the fleet sees them: claimed and leased."""
 
+from collections.abc import Collection
+
 from sqlalchemy import select, true, update
 
 from bot.model import Attempt, Phase, Value
@@ -20,6 +22,7 @@ class Occupant(Value):
     started_at: float
     expected_seconds: float | None
     shape: Shape
+    repository_id: int
 
 
 class Spell(Value):
@@ -42,20 +45,21 @@ class Leased(Attempt):
 class Leases(Queries):
     async def occupants(self, runner: str | None = None) -> list[Occupant]:
         own = attempts.c["id", "job", "runner", "gpus", "started_at", "expected_seconds"]
-        found = select(*own, shapes.c.shape).join(shapes).where(attempts.c.occupying == true())
+        found = select(*own, *shapes.c["shape", "repository_id"]).join(shapes)
+        found = found.where(attempts.c.occupying == true())
         return await self._all(
             Occupant, found.where(attempts.c.runner == runner if runner else true())
         )
 
-    async def spells(self, since: float, repository_id: int | None) -> list[Spell]:
+    async def spells(self, since: float, repository_ids: Collection[int] | None) -> list[Spell]:
         found = (
             select(repositories.c.full_name.label("repository"), subjects.c.event, subjects.c.key)
             .add_columns(*attempts.c["author", "job", "gpus", "started_at", "finished_at"])
             .select_from(attempts.join(runs).join(subjects).join(repositories))
             .where(attempts.c.started_at >= since)
         )
-        if repository_id is not None:
-            found = found.where(repositories.c.id == repository_id)
+        if repository_ids is not None:
+            found = found.where(repositories.c.id.in_(repository_ids))
         return await self._all(Spell, found)
 
     async def grant(

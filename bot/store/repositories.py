@@ -19,13 +19,17 @@ class SweepMarks(Value):
 
 
 class Repositories(Queries):
-    async def note(self, repository: Repository, now: float) -> None:
-        """Nothing that happened before a repository was first noted is acted on."""
+    async def note(self, repository: Repository, now: float, *, live: bool = False) -> None:
+        """Nothing that happened before a repository was first noted is acted on.
+
+        Only a `live` read makes a private one public, since an event may be an old one.
+        """
         second = float(int(now))
         marks = ("adopted_at", "pulls_until", "comments_until", "schedules_until")
         values = repository.model_dump() | {"installed": True}
         row = update(repositories).where(repositories.c.id == repository.id)
-        if not await self._change(row.values(values)):
+        private = repository.private or (False if live else repositories.c.private)
+        if not await self._change(row.values(values | {"private": private})):
             await self._insert_new(repositories, **values, **dict.fromkeys(marks, second))
 
     async def keep_only(self, installed: Collection[int]) -> None:

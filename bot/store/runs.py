@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import func, insert, select, update
 
-from bot.model import CheckReport, Event, Pins, Run, Value, Wishes
+from bot.model import CheckReport, Event, JobLine, Pins, Run, Value, Wishes
 from bot.store.queries import Queries
 from bot.store.tables import attempts, image_pins, runs, subjects
 
@@ -51,8 +51,8 @@ class Runs(Queries):
     async def note_autofix(self, run_id: int, note: str) -> None:
         await self._set(run_id, autofix_note=note)
 
-    async def report(self, run_id: int, reports: list[CheckReport]) -> None:
-        await self._set(run_id, reports=reports, retired=None, published=False)
+    async def report(self, run_id: int, reports: list[CheckReport], jobs: list[JobLine]) -> None:
+        await self._set(run_id, reports=reports, jobs=jobs, retired=None, published=False)
 
     async def unpublished_commits(self, subject_id: int) -> list[str]:
         mine = select(runs.c.head_sha).where(runs.c.subject_id == subject_id, ~runs.c.published)

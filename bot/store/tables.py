@@ -20,7 +20,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from bot.model import Act, Answer, CheckReport, Origin, Pins, PullState, Wishes
+from bot.model import Act, Answer, CheckReport, JobLine, Origin, Pins, PullState, Wishes
 from bot.policy.gpu_records import GpuRecord
 from bot.policy.shapes import Avoid, Shape
 from bot.protocol import ArtifactRef, Gpu, Health, Offer, Result, Task
@@ -66,6 +66,7 @@ repositories = Table(
     required("installation_id", BigInteger),
     required("default_branch", Text),
     required("clone_url", Text),
+    required("private", Boolean, default=True),
     required("installed", Boolean),
     required("adopted_at", Double),
     # How far the sweep has come.
@@ -145,6 +146,7 @@ runs = Table(
     # Why the run no longer speaks for its commit.
     Column("retired", Text),
     required("reports", Document(list[CheckReport])),
+    required("jobs", Document(list[JobLine]), default=[]),
     required("published", Boolean),
 )
 

@@ -6,6 +6,7 @@ from handlers.events.comments import IssueCommentEvent
 from handlers.events.installations import InstallationEvent
 from handlers.events.pull_requests import PullRequestEvent
 from handlers.events.pushes import MergeGroupEvent, PushEvent
+from handlers.events.repositories import RepositoryChangeEvent
 
 EVENTS: dict[str, type[Payload]] = {
     "check_run": CheckRunEvent,
@@ -16,5 +17,6 @@ EVENTS: dict[str, type[Payload]] = {
     "merge_group": MergeGroupEvent,
     "pull_request": PullRequestEvent,
     "push": PushEvent,
+    "repository": RepositoryChangeEvent,
     "status": StatusEvent,
 }

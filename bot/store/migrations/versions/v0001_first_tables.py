@@ -15,6 +15,7 @@ def upgrade() -> None:
         sa.Column("installation_id", sa.BigInteger(), nullable=False),
         sa.Column("default_branch", sa.Text(), nullable=False),
         sa.Column("clone_url", sa.Text(), nullable=False),
+        sa.Column("private", sa.Boolean(), nullable=False),
         sa.Column("installed", sa.Boolean(), nullable=False),
         sa.Column("adopted_at", sa.Double(), nullable=False),
         sa.Column("pulls_until", sa.Double(), nullable=False),
@@ -214,6 +215,7 @@ def upgrade() -> None:
         sa.Column("autofix_note", sa.Text(), nullable=True),
         sa.Column("retired", sa.Text(), nullable=True),
         sa.Column("reports", sa.Text(), nullable=False),
+        sa.Column("jobs", sa.Text(), nullable=False),
         sa.Column("published", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["subject_id"],
