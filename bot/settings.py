@@ -1,12 +1,20 @@
-"""The server's settings, read from FLOPGATE_* variables. docs/operating.md lists them."""
+"""The server's settings, from FLOPGATE_* variables and a file. docs/operating.md lists them."""
 
+import os
+import re
+from difflib import get_close_matches
+from io import StringIO
 from pathlib import Path
 from typing import Annotated, Self, TypeVar
 
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from dotenv.parser import parse_stream
 from pydantic import (
     AfterValidator,
-    AliasChoices,
+    AnyUrl,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
     Field,
     HttpUrl,
     PositiveFloat,
@@ -14,24 +22,45 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
-Address = Annotated[str, AfterValidator(lambda text: str(HttpUrl(text)).rstrip("/"))]
+PREFIX = "FLOPGATE_"
+FILE_VARIABLE = "FLOPGATE_ENV_FILE"
+PLATFORM_VARIABLES = ("DATABASE_URL", "REDIS_URL")
+"""Hosting platforms set these, so they count without the prefix too."""
+LOGIN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 
 
 class SettingsError(Exception):
     pass
 
 
-class StorageSettings(BaseSettings):
+class NoSettingsError(SettingsError):
+    pass
+
+
+def _logins(text: str) -> list[str]:
+    logins = re.split(r"[,\s]+", text.lower().strip(", "))
+    if not all(map(LOGIN.fullmatch, logins)):
+        raise ValueError("name users and organisations, like acme,acme-labs")
+    return logins
+
+
+def _redis_address(text: str) -> str:
+    if AnyUrl(text).scheme not in ("redis", "rediss", "unix"):
+        raise ValueError("write it like redis://HOST:6379")
+    return text
+
+
+Address = Annotated[str, AfterValidator(lambda text: str(HttpUrl(text)).rstrip("/"))]
+
+
+class StorageSettings(BaseModel):
     """Enough for the commands that touch only the server's own data."""
 
-    model_config = SettingsConfigDict(env_prefix="FLOPGATE_", env_ignore_empty=True)
+    model_config = ConfigDict(hide_input_in_errors=True)
 
     data_dir: Path = Path("flopgate-data")
-    database_url: SecretStr | None = Field(
-        None, validation_alias=AliasChoices("flopgate_database_url", "database_url")
-    )
+    database_url: SecretStr | None = None
     storage_url: str | None = None
     secret_key: Annotated[SecretStr, Field(min_length=32)] | None = None
 
@@ -43,13 +72,12 @@ class Settings(StorageSettings):
     private_key: SecretStr | None = None
     private_key_file: Path | None = None
     github_api_url: Address = "https://api.github.com"
-    redis_url: str | None = Field(
-        None,
-        pattern="^(redis|rediss|unix)://",
-        validation_alias=AliasChoices("flopgate_redis_url", "redis_url"),
-    )
     client_id: str | None = None
     client_secret: SecretStr | None = None
+    accounts: Annotated[frozenset[str], BeforeValidator(_logins)] | None = None
+    host: str = "127.0.0.1"
+    port: int = Field(8080, ge=0, le=65535)
+    redis_url: Annotated[str, AfterValidator(_redis_address)] | None = Field(None, repr=False)
 
     retention_days: PositiveFloat = 90
     cache_gigabytes: PositiveFloat = 50
@@ -62,13 +90,15 @@ class Settings(StorageSettings):
     @classmethod
     def of(cls, values: dict[str, str]) -> Self:
         """These values and the defaults, whatever the environment says."""
-        defaults = {name: each.default for name, each in cls.model_fields.items()}
-        return cls.model_validate(defaults | values)
+        return cls.model_validate(values)
+
+    def serves(self, account: str) -> bool:
+        return self.accounts is None or account.lower() in self.accounts
 
     @property
     def private_key_pem(self) -> str:
-        if self.private_key:
-            return self.private_key.get_secret_value()
+        if self.private_key:  # Where a value must be one line, its breaks are written as \n.
+            return self.private_key.get_secret_value().replace("\\n", "\n")
         if self.private_key_file:
             return self.private_key_file.read_text()
         raise ValueError("neither is set")
@@ -79,26 +109,75 @@ class Settings(StorageSettings):
             pem = self.private_key_pem.encode()
             load_pem_private_key(pem, password=None, unsafe_skip_rsa_key_validation=True)
         except (OSError, TypeError, ValueError) as error:
+            # An OSError quotes the path, which may be the key itself, put in the wrong variable.
+            cause = error.strerror if isinstance(error, OSError) else error
             raise ValueError(
                 "FLOPGATE_PRIVATE_KEY or FLOPGATE_PRIVATE_KEY_FILE must give the App's key, "
-                f"in PEM form: {error}"
+                f"in PEM form: {cause}"
             ) from error
         return self
 
 
 S = TypeVar("S", bound=StorageSettings)
 
+VARIABLES = {f"{PREFIX}{name.upper()}": name for name in Settings.model_fields}
+_SPELLINGS = {name: name.lower() for name in PLATFORM_VARIABLES} | VARIABLES
+_PATHS = ("FLOPGATE_DATA_DIR", "FLOPGATE_PRIVATE_KEY_FILE")
+
+
+def settings_file() -> Path:
+    return Path(os.environ.get(FILE_VARIABLE) or "flopgate.env").absolute()
+
 
 def from_environment(kind: type[S]) -> S:
+    """The environment wins over the file, also with an empty value, which means the default."""
+    file = settings_file()
+    given = {
+        setting: (variable, source[variable].strip())
+        for source in (_variables_in(file), os.environ)
+        for variable, setting in _SPELLINGS.items()
+        if variable in source
+    }
+    values = {setting: value for setting, (_, value) in given.items() if value}
+    default_data = file.parent / StorageSettings().data_dir
+    if not (any(given[setting][0] in VARIABLES for setting in values) or default_data.exists()):
+        raise NoSettingsError(
+            f"There are no server settings in {file} or in the environment. Go to the server's "
+            f"folder, name the file in {FILE_VARIABLE}, or begin with `flopgate setup`."
+        )
     try:
-        return kind()
+        return kind.model_validate({"data_dir": default_data} | values)
     except ValidationError as error:
         lines = []
         for problem in error.errors():
             message = problem["msg"].removeprefix("Value error, ")
-            if problem["loc"]:
-                name = f"FLOPGATE_{problem['loc'][0]}".upper()
-                missing = problem["type"] == "missing"
-                message = f"{name} is not set" if missing else f"{name}: {message}"
+            if problem["type"] == "missing":
+                message = f"{PREFIX}{str(problem['loc'][0]).upper()} is not set"
+            elif problem["loc"]:
+                message = f"{given[str(problem['loc'][0])][0]}: {message}"
             lines.append(message)
         raise SettingsError("\n".join(lines)) from error
+
+
+def _variables_in(file: Path) -> dict[str, str]:
+    """A line that cannot be used is an error: skipping it might lift a limit."""
+    if not (file.exists() or os.environ.get(FILE_VARIABLE)):
+        return {}
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise SettingsError(f"{file} cannot be read: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"{file} must be saved as UTF-8") from error
+    variables = {}
+    for entry in parse_stream(StringIO(text)):
+        written, name = entry.original.string, (entry.key or "").upper()
+        line = entry.original.line + written[: -len(written.lstrip())].count("\n")
+        if entry.error or (name and entry.value is None):
+            raise SettingsError(f"{file}:{line}: write each setting as NAME=value")
+        if "FLOPGATE" in name and name not in VARIABLES:
+            [nearest] = get_close_matches(name, VARIABLES, n=1, cutoff=0)
+            raise SettingsError(f"{file}:{line}: there is no setting {name}; {nearest} is nearest")
+        value = entry.value or ""
+        variables[name] = str(file.parent / value) if value and name in _PATHS else value
+    return variables

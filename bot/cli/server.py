@@ -16,14 +16,13 @@ log = structlog.get_logger()
 
 
 @click.command()
-@click.option("--host", envvar="FLOPGATE_HOST", default="127.0.0.1", show_default=True)
-@click.option(
-    "--port", envvar="FLOPGATE_PORT", type=click.IntRange(0, 65535), default=8080, show_default=True
-)
+@click.option("--host", help="[default: FLOPGATE_HOST, or 127.0.0.1]")
+@click.option("--port", type=click.IntRange(0, 65535), help="[default: FLOPGATE_PORT, or 8080]")
 @operator_command
-async def serve(host: str, port: int) -> None:
+async def serve(host: str | None, port: int | None) -> None:
     """Answer GitHub's webhooks and the runners."""
     settings = from_environment(Settings)
+    host, port = host or settings.host, settings.port if port is None else port
     log_to_stderr()
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with socket.create_server((host, port), family=family, backlog=1024) as listener:

@@ -27,7 +27,7 @@ from bot.runner import agent
 from bot.runner.config import RunnerConfig
 from bot.sandbox.actors import Access
 from bot.service import in_background, serving
-from bot.settings import Settings
+from bot.settings import FILE_VARIABLE, VARIABLES, Settings
 
 REPO, FORK = "acme/kernels", "outsider/kernels"
 ROLES = {"admin": "admin", "writer": "write", "triager": "triage"}
@@ -112,7 +112,10 @@ async def open_sandbox(folder: Path, gpus: list[Gpu]) -> AsyncIterator[Access]:
         )
         await stack.enter_async_context(in_background(agent.serve(config, bot_url, token, gpus)))
 
-        lines = (f"export FLOPGATE_{name.upper()}={shlex.quote(v)}\n" for name, v in values.items())
+        # The empty ones too, so that no setting of a real server applies to the sandbox.
+        variables = {variable: values.get(name, "") for variable, name in VARIABLES.items()}
+        variables[FILE_VARIABLE] = os.devnull
+        lines = (f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
         _write_whole(stack, folder / "sandbox.env", "".join(lines))
         _write_whole(stack, folder / "sandbox.json", access.model_dump_json(indent=2))
         yield access

@@ -20,7 +20,8 @@ def free_port():
 
 
 def environment(extra):
-    return {k: v for k, v in os.environ.items() if not k.startswith("FLOPGATE_")} | (extra or {})
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("FLOPGATE_")}
+    return inherited | {"FLOPGATE_ENV_FILE": os.devnull} | (extra or {})
 
 
 async def flopgate(*arguments, env=None):
