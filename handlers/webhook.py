@@ -30,6 +30,8 @@ async def receive(request: web.Request) -> web.Response:
     delivery = Delivery(guid, parts.clock(), parts.settings.app_id)
     if reason := payload.ignored_because(delivery):
         return web.Response(status=202, text=f"ignored: {reason}")
+    if not parts.settings.serves(payload.account):
+        return web.Response(status=202, text="ignored: the account is not in FLOPGATE_ACCOUNTS")
     async with parts.store.transaction() as tx:
         await payload.record(tx, delivery)
     parts.doorbell.ring()

@@ -45,6 +45,9 @@ async def assemble(
             settings.github_api_url, settings.app_id, settings.private_key_pem, clock
         ) as github,
     ):
+        if settings.accounts:  # Now, since a runner could claim a job before the first sweep.
+            async with store.transaction() as tx:
+                await tx.repositories.keep_only_accounts(settings.accounts)
         doorbell = Bell()
         yield Parts(
             settings, store, github, Fleet(store, settings, clock, doorbell), doorbell, clock

@@ -46,7 +46,7 @@ async def sweep(parts: Parts) -> None:
 async def _installed(parts: Parts) -> list[Repository]:
     found: list[Repository] = []
     complete = True
-    for installation in await parts.github.installations():
+    for installation in await parts.github.installations(parts.settings.serves):
         try:
             found += await parts.github.repositories(installation)
         except GitHubError as error:

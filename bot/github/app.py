@@ -59,9 +59,10 @@ class GitHubApp:
     async def login(self) -> str:
         return f"{(await self._own.get(shapes.App, 'app')).slug}[bot]"
 
-    async def installations(self) -> list[int]:
+    async def installations(self, serves: Callable[[str], bool]) -> list[int]:
         pages = self._own.pages(list[shapes.Installation], "app/installations")
-        return [each.id async for page in pages for each in page if not each.suspended_at]
+        active = [each async for page in pages for each in page if not each.suspended_at]
+        return [each.id for each in active if serves(each.account)]
 
     async def repositories(self, installation_id: int) -> list[Repository]:
         pages = self._wire(installation_id).pages(shapes.Repositories, "installation/repositories")

@@ -56,6 +56,8 @@ class App(BaseModel):
 
 
 class Installation(Identified):
+    account: str = Field("", validation_alias=AliasPath("account", "login"))
+    """Empty for an enterprise."""
     suspended_at: str | None = None
 
 

@@ -36,6 +36,11 @@ class Repositories(Queries):
         gone = repositories.c.id.not_in(installed)
         await self._change(update(repositories).where(gone).values(installed=False))
 
+    async def keep_only_accounts(self, logins: Collection[str]) -> None:
+        name = func.lower(repositories.c.full_name)
+        others = [~name.startswith(f"{login}/", autoescape=True) for login in logins]
+        await self._change(update(repositories).where(*others).values(installed=False))
+
     async def get(self, repository_id: int) -> Repository:
         row = await self._row(select(repositories).where(repositories.c.id == repository_id))
         return Repository.model_validate(row)

@@ -18,6 +18,11 @@ class Delivery:
 class Payload(BaseModel):
     """By itself, an event that Flopgate has no use for."""
 
+    @property
+    def account(self) -> str:
+        """The user or organisation where it happened."""
+        raise NotImplementedError
+
     def ignored_because(self, delivery: Delivery) -> str | None:
         return "Flopgate has no use for this event"
 
@@ -29,6 +34,10 @@ class RepositoryEvent(Payload):
     repository: shapes.Repository
     sender: shapes.User
     installation: shapes.Identified | None = None
+
+    @property
+    def account(self) -> str:
+        return self.repository.full_name.partition("/")[0]
 
     def ignored_because(self, delivery: Delivery) -> str | None:
         return None if self.installation else "it was not sent to an installation of the App"

@@ -7,7 +7,11 @@ from handlers.events.base import Delivery, Payload
 
 
 class InstallationEvent(Payload):
-    installation: shapes.Identified
+    installation: shapes.Installation
+
+    @property
+    def account(self) -> str:
+        return self.installation.account
 
     def ignored_because(self, delivery: Delivery) -> str | None:
         return None
