@@ -12,6 +12,7 @@ from bot.fake_github.faults import Faults
 from bot.fake_github.limits import Limits
 from bot.fake_github.model import ROLES, App, Installation, Site
 from bot.fake_github.rest.gateway import Gateway
+from bot.fake_github.rest.registration import form_routes
 from bot.fake_github.smart_http import SmartHttp
 from bot.fake_github.world import World
 
@@ -43,6 +44,7 @@ class FakeGitHub:
             world = World(Path(root_dir), Site(origin, origin + api_prefix), app)
             github = cls(world, api_prefix)
             application = web.Application(client_max_size=LARGEST_REQUEST)
+            application.add_routes(form_routes(world))
             application.add_routes([*SmartHttp(world).routes(), github._gateway.route()])
             runner = web.AppRunner(application, access_log=None, shutdown_timeout=5)
             await runner.setup()

@@ -10,17 +10,19 @@ from dataclasses import dataclass, field
 
 import aiohttp
 
-from bot.fake_github.model import App, Json
+from bot.fake_github.model import App, Json, Record
 
 ANSWER_TIMEOUT = aiohttp.ClientTimeout(total=10)
 
-_PERMISSION_TO_HEAR = {
+PERMISSION_TO_HEAR = {
     "check_run": "checks",
     "check_suite": "checks",
     "issue_comment": "issues",
     "merge_group": "merge_queues",
     "pull_request": "pull_requests",
     "push": "contents",
+    "repository": "metadata",
+    "status": "statuses",
 }
 
 
@@ -37,10 +39,17 @@ class Delivery:
         return f"{self.event}.{action}" if action else self.event
 
 
+@dataclass(eq=False)
+class Attempt(Record):
+    delivery: Delivery
+    status: int = 0  # until the receiver answers
+
+
 class Webhooks:
     def __init__(self, app: App) -> None:
         self.url: str | None = None
         self.log: list[Delivery] = []
+        self.attempts: list[Attempt] = []
         self._app = app
         self._outbox: asyncio.Queue[Delivery] = asyncio.Queue()
         self._holds: list[list[Delivery]] = []
@@ -79,10 +88,12 @@ class Webhooks:
             "X-GitHub-Hook-Installation-Target-Type": "integration",
             "X-Hub-Signature-256": f"sha256={signature}",
         }
+        self.attempts.append(attempt := Attempt(delivery))
         async with (
             aiohttp.ClientSession(timeout=ANSWER_TIMEOUT, headers=headers) as session,
             session.post(self.url, data=body, allow_redirects=False) as response,
         ):
+            attempt.status = response.status
             return response.status
 
     async def settled(self) -> None:
@@ -108,7 +119,7 @@ class Webhooks:
     def _is_subscribed(self, event: str) -> bool:
         if event.startswith("installation"):
             return True
-        permission = _PERMISSION_TO_HEAR[event]
+        permission = PERMISSION_TO_HEAR[event]
         level = self._app.permissions.get(permission)
         if (permission, level) == ("checks", "write"):
             return True

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -23,6 +24,7 @@ class World:
         self.accounts: dict[str, Account] = {}  # by lower-case login
         self.repositories: list[Repository] = []
         self.installations: list[Installation] = []
+        self.manifest_codes: dict[str, tuple[datetime, Json]] = {}  # until when, and for what
         self.bot = self.register(app)
         # Held while refs move, so that a push and all that follows from it are one step.
         self.moving_refs = asyncio.Lock()

@@ -21,7 +21,7 @@ class Narrowing(Body):
 
 @routes.on("GET", "/app")
 async def get_app(call: Call) -> Reply:
-    _calling_app(call)
+    calling_app(call)
     return Reply(app_json(call.actor))
 
 
@@ -32,7 +32,7 @@ async def list_installations(call: Call) -> Reply:
 
 @routes.on("GET", REPOSITORY + "/installation")
 async def get_installation(call: Call) -> Reply:
-    app = _calling_app(call)
+    app = calling_app(call)
     repository = call.world.repository("{owner}/{repo}".format_map(call.params))
     return Reply(installation_json(found(call.world.installation_on(repository, app))))
 
@@ -69,7 +69,7 @@ async def revoke_token(call: Call) -> Reply:
     return Reply(status=204)
 
 
-def _calling_app(call: Call) -> App:
+def calling_app(call: Call) -> App:
     if not call.caller.is_jwt:
         raise Refusal(401, "A JSON web token could not be decoded")
     return found(call.actor.app)
@@ -83,7 +83,7 @@ def _calling_grant(call: Call) -> Grant:
 
 
 def _installations(call: Call) -> list[Installation]:
-    app = _calling_app(call)
+    app = calling_app(call)
     return [each for each in call.world.installations if each.app is app]
 
 

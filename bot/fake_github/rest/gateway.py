@@ -22,6 +22,7 @@ from bot.fake_github.rest import (
     git_data,
     labels,
     pulls,
+    registration,
     repositories,
     sandbox,
     statuses,
@@ -37,7 +38,7 @@ RECORDED_EXCHANGES = 5000
 _SUBJECTS = apps, checks, comments, git_data, labels, pulls, repositories, statuses, teams
 # `contents` comes last: its `commits/{ref}` would take the routes below that path.
 _ROUTES: list[Route] = [
-    route for subject in (*_SUBJECTS, sandbox, contents) for route in subject.routes
+    route for subject in (*_SUBJECTS, registration, sandbox, contents) for route in subject.routes
 ]
 
 
