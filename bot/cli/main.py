@@ -21,6 +21,7 @@ COMMANDS = {
     "schema": "check",
     "secret": "secret",
     "serve": "server",
+    "setup": "setup",
     "start": "start",
     "token": "token",
     "worker": "server",

@@ -1,9 +1,18 @@
-"""The App's manifest. The file beside this one is a link to the top-level app.yml."""
+"""The App's manifest, and registering it. app.yml here is a link to the top-level one."""
 
+import time
 from importlib.resources import files
+from typing import Any
+from urllib.parse import quote, urlsplit
 
-from pydantic import BaseModel
+from githubkit import GitHub
+from pydantic import AliasPath, BaseModel, ConfigDict, Field
 from ruamel.yaml import YAML
+
+from bot.github.app import TIMEOUT_SECONDS
+from bot.github.wire import GitHubError, Wire
+
+LONGEST_NAME = 34
 
 
 class Manifest(BaseModel):
@@ -13,7 +22,51 @@ class Manifest(BaseModel):
     default_events: list[str]
     default_permissions: dict[str, str]
 
+    def for_server(self, public_url: str) -> dict[str, Any]:
+        return self.model_dump() | {
+            "url": public_url,
+            "hook_attributes": {"url": f"{public_url}/webhook", "active": True},
+            "callback_urls": [f"{public_url}/auth/callback"],
+        }
+
+
+class Credentials(BaseModel):
+    """GitHub hands these over only once."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    id: int
+    html_url: str
+    owner: str = Field(validation_alias=AliasPath("owner", "login"))
+    pem: str
+    webhook_secret: str | None
+    client_id: str
+    client_secret: str
+
 
 def manifest() -> Manifest:
     text = files("bot.github").joinpath("app.yml").read_text()
     return Manifest.model_validate(YAML(typ="safe").load(text))
+
+
+def api_url_of(web_url: str) -> str:
+    """github.com and the sites under ghe.com have a host for the API; Enterprise Server a path."""
+    host = urlsplit(web_url).netloc.removeprefix("www.")
+    if host == "github.com" or host.endswith(".ghe.com"):
+        return f"https://api.{host}"
+    return f"{web_url}/api/v3"
+
+
+def form_url(web_url: str, organisation: str | None) -> str:
+    owner = f"/organizations/{organisation}" if organisation else ""
+    return f"{web_url}{owner}/settings/apps/new"
+
+
+async def redeem(api_url: str, code: str) -> Credentials:
+    kit = GitHub(base_url=api_url, user_agent="flopgate", timeout=TIMEOUT_SECONDS, auto_retry=False)
+    segment = f"/{quote(code, safe='')}/"
+    try:
+        response = await Wire(kit, time.time).send("POST", f"app-manifests{segment}conversions")
+    except GitHubError as error:  # For an hour, the code is worth as much as the App's key.
+        raise GitHubError(str(error).replace(segment, "/CODE/"), error.status) from None
+    return Credentials.model_validate_json(response.content)
