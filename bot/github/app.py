@@ -14,7 +14,7 @@ from bot.github.code import Code
 from bot.github.conversation import Conversation
 from bot.github.pulls import Pulls
 from bot.github.wire import SharedTransport, Wire
-from bot.model import Repository
+from bot.model import Budget, Repository
 
 TIMEOUT_SECONDS = 15
 
@@ -55,6 +55,9 @@ class GitHubApp:
 
     def api(self, repository: Repository) -> RepositoryApi:
         return RepositoryApi(self._wire(repository.installation_id), repository, self)
+
+    def budget(self, installation_id: int) -> Budget | None:
+        return self._wire(installation_id).budget
 
     async def login(self) -> str:
         return f"{(await self._own.get(shapes.App, 'app')).slug}[bot]"
