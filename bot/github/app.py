@@ -13,6 +13,7 @@ from bot.github.checks import Checks
 from bot.github.code import Code
 from bot.github.conversation import Conversation
 from bot.github.pulls import Pulls
+from bot.github.registration import Registration
 from bot.github.wire import SharedTransport, Wire
 from bot.model import Budget, Repository
 
@@ -49,6 +50,7 @@ class GitHubApp:
         )
         self.id = app_id
         self._own = Wire(kit(AppAuthStrategy(app_id, key)), clock)
+        self.registration = Registration(self._own)
         self._clock = clock
         self._anonymous: GitHub[Any] = kit()
         self._installations: dict[int, Wire] = {}
