@@ -45,10 +45,23 @@ def _logins(text: str) -> list[str]:
     return logins
 
 
-def _redis_address(text: str) -> str:
-    if AnyUrl(text).scheme not in ("redis", "rediss", "unix"):
-        raise ValueError("write it like redis://HOST:6379")
-    return text
+def _service_url(url: str, *schemes: str) -> str:
+    """A driver would take part of a badly written password for the host, and print it."""
+    scheme, _, rest = url.partition("://")
+    if scheme not in schemes:
+        raise ValueError(f"it must start with {schemes[0]}://")
+    if re.search(r"[/?#@\[\]].*@", rest):
+        raise ValueError("percent-encode the signs in its password, as in %2F for /")
+    return url
+
+
+def _database_url(url: SecretStr) -> SecretStr:
+    return SecretStr(_service_url(url.get_secret_value(), "postgresql", "postgres"))
+
+
+def _redis_url(url: str) -> str:
+    AnyUrl(_service_url(url, "redis", "rediss", "unix"))
+    return url
 
 
 Address = Annotated[str, AfterValidator(lambda text: str(HttpUrl(text)).rstrip("/"))]
@@ -60,7 +73,7 @@ class StorageSettings(BaseModel):
     model_config = ConfigDict(hide_input_in_errors=True)
 
     data_dir: Path = Path("flopgate-data")
-    database_url: SecretStr | None = None
+    database_url: Annotated[SecretStr, AfterValidator(_database_url)] | None = None
     storage_url: str | None = None
     secret_key: Annotated[SecretStr, Field(min_length=32)] | None = None
 
@@ -77,7 +90,7 @@ class Settings(StorageSettings):
     accounts: Annotated[frozenset[str], BeforeValidator(_logins)] | None = None
     host: str = "127.0.0.1"
     port: int = Field(8080, ge=0, le=65535)
-    redis_url: Annotated[str, AfterValidator(_redis_address)] | None = Field(None, repr=False)
+    redis_url: Annotated[str, AfterValidator(_redis_url)] | None = Field(None, repr=False)
 
     retention_days: PositiveFloat = 90
     cache_gigabytes: PositiveFloat = 50
