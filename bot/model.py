@@ -28,6 +28,17 @@ class Repository(Value):
         return self.full_name.partition("/")[0]
 
 
+class Budget(Value):
+    """An installation's hourly allowance of requests, as GitHub last stated it."""
+
+    limit: int
+    remaining: int
+    resets_at: float
+
+    def share_left(self, now: float) -> float:
+        return 1 if now >= self.resets_at else self.remaining / max(1, self.limit)
+
+
 class Event(StrEnum):
     """The kinds of subject, named as `github.event_name` names them."""
 
@@ -100,6 +111,21 @@ class Origin(Value):
     jobs: list[str] | None = None
 
 
+class Role(Value):
+    writes: bool
+    maintains: bool
+
+
+class Memory(Value):
+    """What a reconcile read from GitHub, for the next ones to go by while only jobs move."""
+
+    news: int
+    read_at: float
+    pull: PullRequest | None
+    default_tip: str | None
+    roles: dict[str, Role]
+
+
 class Subject(Value):
     id: int
     repository: Repository
@@ -109,11 +135,22 @@ class Subject(Value):
     origin: Origin | None = None
     hint: PullState | None = None
     """The last word on a pull request, from an event or a read."""
+    hint_at: float = 0
+    """The pull request's `updated_at` in that word."""
     head_since: float | None = None
     """Since when every event and every read has named the hint's head."""
     doubted_since: float | None = None
     doubts: int = 0
-    """How many reads in a row have fallen short of the hint."""
+    """How many reads in a row have been doubted."""
+    news: int = 0
+    """How often something other than its own jobs has woken it."""
+    memory: Memory | None = None
+
+    def doubts_read(self, pull: PullRequest) -> bool:
+        """Whether the read may lag: it is not provably newer than the hint, or could undo work."""
+        if self.hint is None or pull.state == self.hint:
+            return False
+        return pull.updated_at <= self.hint_at or pull.state.falls_short_of(self.hint)
 
 
 class Act(Value):

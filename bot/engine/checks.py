@@ -2,6 +2,7 @@
 
 from uuid import uuid4
 
+from bot.engine.pacing import is_progress, progress_period
 from bot.engine.parts import Work
 from bot.engine.reports import bare_check
 from bot.model import CheckReport, Verdict
@@ -32,19 +33,15 @@ async def _send_commit(work: Work, sha: str) -> float | None:
         last = sent.get(name)
         if last and last.confirmed and last.report == report:
             continue
-        is_progress = last and last.confirmed and last.report.verdict == report.verdict
-        if last and is_progress and report.in_flux and now < _next_progress(work, last):
-            put_off.append(_next_progress(work, last))
+        due_at = last and is_progress(report, last) and last.sent_at + await progress_period(work)
+        if due_at and now < due_at:
+            put_off.append(due_at)
         else:
             await _send(work, sha, report, last)
     if not put_off:
         async with work.store.transaction() as tx:
             await tx.runs.mark_published(subject.id, sha)
     return min(put_off, default=None)
-
-
-def _next_progress(work: Work, last: SentCheck) -> float:
-    return last.sent_at + work.settings.progress_seconds
 
 
 def _wanted(voices: list[Voice], sent: dict[str, SentCheck]) -> dict[str, CheckReport]:

@@ -8,10 +8,11 @@ import structlog
 
 from bot.engine.drain import drain
 from bot.engine.parts import Parts
+from bot.engine.retention import tidy
 from bot.engine.sweep import TIMER, sweep_if_due
-from bot.github.wire import GitHubError
+from bot.github.wire import LINES, GitHubError
 
-DRAINS = 8
+DRAINS = 2 * LINES  # So that one installation can never hold them all for long.
 
 log = structlog.get_logger()
 
@@ -24,6 +25,7 @@ async def run_engine(parts: Parts) -> None:
         tasks.create_task(_answer_doorbell(parts))
         tasks.create_task(every(tick, partial(_ring_if_due, parts)))
         tasks.create_task(every(tick, partial(sweep_if_due, parts)))
+        tasks.create_task(every(parts.settings.sweep_seconds, partial(tidy, parts)))
 
 
 async def every(seconds: float, action: Callable[[], Awaitable[None]]) -> None:

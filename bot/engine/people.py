@@ -6,6 +6,7 @@ from typing import Self
 from bot.engine.parts import Work
 from bot.engine.pipelines import pipeline_at
 from bot.github.wire import GitHubError
+from bot.model import Memory, Role
 from bot.pipeline.schema import Permissions, Pipeline
 from bot.policy.rights import Grant, GrantsError, Person, read_grants
 
@@ -14,16 +15,18 @@ from bot.policy.rights import Grant, GrantsError, Person, read_grants
 class People:
     work: Work
     author: str
+    default_tip: str | None
     permissions: Permissions = field(default_factory=Permissions)
     grants: dict[str, Grant] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
-    _known: dict[str, Person] = field(default_factory=dict)
+    roles: dict[str, Role] = field(default_factory=dict)
 
     @classmethod
-    async def of(cls, work: Work, author: str) -> Self:
+    async def of(cls, work: Work, author: str, memory: Memory | None) -> Self:
         """Rights come from the default branch, which no pull request can change."""
-        people, code = cls(work, author), work.api.code
-        tip = await code.tip(work.subject.repository.default_branch)
+        code, branch = work.api.code, work.subject.repository.default_branch
+        tip = memory.default_tip if memory else await code.tip(branch)
+        people = cls(work, author, tip, roles=dict(memory.roles) if memory else {})
         pipeline = tip and await pipeline_at(code, tip)
         if tip and isinstance(pipeline, Pipeline):
             people.permissions = pipeline.permissions
@@ -32,16 +35,18 @@ class People:
         return people
 
     async def person(self, login: str) -> Person:
-        if login not in self._known:
+        if login not in self.roles:
             role = await self.work.api.pulls.role(login)
-            self._known[login] = Person(
-                login,
+            self.roles[login] = Role(
                 writes=role.permission in ("write", "admin") or await self._in_a_team(login),
                 maintains=role.permission == "admin" or role.role_name == "maintain",
-                is_author=login.casefold() == self.author.casefold(),
-                grant=self.grants.get(login.casefold()),
             )
-        return self._known[login]
+        return Person(
+            login,
+            **dict(self.roles[login]),
+            is_author=login.casefold() == self.author.casefold(),
+            grant=self.grants.get(login.casefold()),
+        )
 
     def _read_grants(self, name: str, file: bytes | None) -> None:
         try:

@@ -9,9 +9,11 @@ from bot.engine.parts import Parts, Work
 from bot.engine.people import People
 from bot.engine.publish import publish
 from bot.engine.runs import current_run
-from bot.engine.sighting import LookAgainError, Sighting, sight
+from bot.engine.sighting import LookAgainError, Sighting, sight, sighting_of
 from bot.github.wire import GitHubError
-from bot.model import Act
+from bot.model import Act, Memory
+
+MEMORY_SECONDS = 900
 
 
 async def reconcile(subject_id: int, parts: Parts) -> float | None:
@@ -21,30 +23,63 @@ async def reconcile(subject_id: int, parts: Parts) -> float | None:
         # Taken before the read, so that no act meets a state older than itself.
         acts = await tx.acts.pending(subject_id)
     try:
-        sighting = await sight(work)
+        account = await _from_memory(work) or await _from_github(work, acts)
     except LookAgainError as doubt:
         return doubt.at
+    resend_at = await publish(work, account)
+    return min(filter(None, [resend_at, account.changes_at if account else None]), default=None)
 
-    run = await current_run(work, sighting)
-    if run is None:
-        await ignore_acts(acts, work, sighting.head_sha)
-        return await publish(work, None)
+
+async def _from_memory(work: Work) -> reports.Account | None:
+    """While only its own jobs move, a run goes by the last read. It never ends on one."""
+    memory = work.subject.memory
+    if memory is None:
+        return None
+    if memory.news == work.subject.news and work.clock() < memory.read_at + MEMORY_SECONDS:
+        account = await _advance(work, sighting_of(work.subject, memory.pull), [], memory)
+        if account.in_flux:
+            return account
+    async with work.store.transaction() as tx:
+        await tx.subjects.remember(work.subject.id, None)
+    return None
+
+
+async def _from_github(work: Work, acts: list[Act]) -> reports.Account | None:
+    sighting = await sight(work)
+    if await current_run(work, sighting):
+        return await _advance(work, sighting, acts, None)
+    await ignore_acts(acts, work, sighting.head_sha)
+    return None
+
+
+async def _advance(
+    work: Work, sighting: Sighting, acts: list[Act], memory: Memory | None
+) -> reports.Account:
     try:
-        account = await _advance(work, sighting, acts)
+        people = await People.of(work, sighting.pull.author if sighting.pull else "", memory)
+        for act in acts:
+            sighting = await apply_act(act, work, sighting, people)
+        facts, decision = await settle(work, await gather(work, sighting.pull, people))
+        facts = await autofix(work, facts, decision)
+        account = await reports.account_of(work, facts, decision, people.permissions)
     except GitHubError:
         raise
     except Exception:
         # Whatever the check said before may no longer be true.
-        await publish(work, reports.internal_error(work, run))
+        await publish(work, await reports.internal_error(work))
         raise
-    resend_at = await publish(work, account)
-    return min(filter(None, [resend_at, account.changes_at]), default=None)
+    if account.in_flux and memory is None:
+        await _remember(work, sighting, people)
+    return account
 
 
-async def _advance(work: Work, sighting: Sighting, acts: list[Act]) -> reports.Account:
-    people = await People.of(work, sighting.pull.author if sighting.pull else "")
-    for act in acts:
-        sighting = await apply_act(act, work, sighting, people)
-    facts, decision = await settle(work, await gather(work, sighting.pull, people))
-    facts = await autofix(work, facts, decision)
-    return await reports.account_of(work, facts, decision, people.permissions)
+async def _remember(work: Work, sighting: Sighting, people: People) -> None:
+    memory = Memory(
+        news=work.subject.news,
+        read_at=work.clock(),
+        pull=sighting.pull,
+        default_tip=people.default_tip,
+        roles=people.roles,
+    )
+    async with work.store.transaction() as tx:
+        await tx.subjects.remember(work.subject.id, memory)

@@ -47,6 +47,11 @@ class Account:
     changes_at: float | None = None
     jobs: list[JobLine] = field(default_factory=list)
 
+    @property
+    def in_flux(self) -> bool:
+        """Whether counted jobs are still going, so that the verdict cannot be a pass."""
+        return any(job.counted and job.state.pending for job in self.jobs)
+
 
 def check_name(event: Event) -> str:
     if event.guards_merging:
@@ -87,7 +92,10 @@ async def account_of(
     )
 
 
-def internal_error(work: Work, run: Run) -> Account:
+async def internal_error(work: Work) -> Account:
+    async with work.store.transaction() as tx:
+        run = await tx.runs.latest(work.subject.id)
+    assert run
     name = check_name(work.subject.event)
     return Account(run.id, [bare_check(name, Verdict.INTERNAL_ERROR, "internal_error")])
 

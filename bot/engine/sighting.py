@@ -1,10 +1,10 @@
 """Reads a subject's live state, and doubts a read that may be lagging."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.engine.parts import Work
 from bot.engine.pipelines import pipeline_at
-from bot.model import Event, Origin, PullRequest
+from bot.model import Event, Origin, PullRequest, Subject
 from bot.pipeline.schema import Pipeline
 from bot.policy.sources import trigger_for
 
@@ -30,9 +30,14 @@ class Sighting:
 async def sight(work: Work) -> Sighting:
     origin = work.subject.origin
     if origin:
-        ended = await _why_ended(work, origin)
-        return Sighting(origin.sha, origin.base_branch or origin.branch, ended=ended)
-    pull = await _settled_pull(work)
+        return replace(sighting_of(work.subject, None), ended=await _why_ended(work, origin))
+    return sighting_of(work.subject, await _settled_pull(work))
+
+
+def sighting_of(subject: Subject, pull: PullRequest | None) -> Sighting:
+    if pull is None:
+        assert subject.origin
+        return Sighting(subject.origin.sha, subject.origin.base_branch or subject.origin.branch)
     ended = None if pull.state.open else "The pull request was closed."
     return Sighting(pull.state.head_sha, pull.state.base_branch, pull, ended)
 
@@ -41,10 +46,9 @@ async def _settled_pull(work: Work) -> PullRequest:
     pull, now = await work.api.pulls.get(int(work.subject.key)), work.clock()
     async with work.store.transaction() as tx:
         subject = await tx.subjects.get(work.subject.id)  # An event may have come meanwhile.
-        doubtful = subject.hint is not None and pull.state.falls_short_of(subject.hint)
         waited = now - (subject.doubted_since or now) >= work.settings.settle_seconds
-        if not doubtful or (waited and subject.doubts >= REREADS):
-            await tx.subjects.observe(subject.id, pull.state, now)
+        if not subject.doubts_read(pull) or (waited and subject.doubts >= REREADS):
+            await tx.subjects.observe(subject.id, pull, now)
             return pull
         await tx.subjects.doubt(subject.id, subject.doubted_since or now)
     raise LookAgainError(work)

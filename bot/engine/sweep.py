@@ -1,5 +1,6 @@
 """Finds what webhooks did not bring, since GitHub never sends one again. Also starts schedules."""
 
+import asyncio
 from datetime import UTC, datetime
 
 import structlog
@@ -29,35 +30,41 @@ async def sweep_if_due(parts: Parts) -> None:
 
 
 async def sweep(parts: Parts) -> None:
-    for repository in await _installed(parts):
+    """Installations are swept side by side, so that one that hangs holds up no other."""
+    installations = await parts.github.installations(parts.settings.serves)
+    found = await asyncio.gather(*(_installation(parts, each) for each in installations))
+    if None not in found:
         async with parts.store.transaction() as tx:
-            marks = await tx.repositories.marks(repository.id)
-        for look in (_pull_requests, _comments, _branches):
-            try:
-                await look(parts, repository, marks)
-            except GitHubError as error:
-                log.warning("sweep failed", repository=repository.full_name, error=str(error))
-        parts.doorbell.ring()
+            await tx.repositories.keep_only([each.id for some in found for each in some or []])
+
+
+async def _installation(parts: Parts, installation: int) -> list[Repository] | None:
+    """Returns its repositories; None if GitHub is not answering."""
+    try:
+        repositories = await parts.github.repositories(installation)
+        for repository in repositories:
+            await _repository(parts, repository)
+    except GitHubError as error:
+        log.warning("sweep failed", installation=installation, error=str(error))
+        return None
+    return repositories
+
+
+async def _repository(parts: Parts, repository: Repository) -> None:
     async with parts.store.transaction() as tx:
-        expired = await tx.attempts.expire_artifacts(parts.clock())
-    await parts.store.blobs.discard_archives(expired)
-
-
-async def _installed(parts: Parts) -> list[Repository]:
-    found: list[Repository] = []
-    complete = True
-    for installation in await parts.github.installations(parts.settings.serves):
+        await tx.repositories.note(repository, parts.clock(), live=True)
+        await tx.repositories.mark(
+            repository.id, budget=parts.github.budget(repository.installation_id)
+        )
+        marks = await tx.repositories.marks(repository.id)
+    for look in (_pull_requests, _comments, _branches):
         try:
-            found += await parts.github.repositories(installation)
+            await look(parts, repository, marks)
         except GitHubError as error:
-            log.warning("sweep failed", installation=installation, error=str(error))
-            complete = False
-    async with parts.store.transaction() as tx:
-        for repository in found:
-            await tx.repositories.note(repository, parts.clock(), live=True)
-        if complete:
-            await tx.repositories.keep_only([repository.id for repository in found])
-    return found
+            if error.status is None:  # No answer at all, so the next look would only wait too.
+                raise
+            log.warning("sweep failed", repository=repository.full_name, error=str(error))
+        parts.doorbell.ring()
 
 
 async def _pull_requests(parts: Parts, repository: Repository, marks: SweepMarks) -> None:
@@ -67,8 +74,7 @@ async def _pull_requests(parts: Parts, repository: Repository, marks: SweepMarks
         known = await tx.subjects.hints(repository.id, [pull.number for pull in pulls])
         for pull in pulls:
             if pull.state != known.get(pull.number) and (pull.state.open or pull.number in known):
-                subject_id = await tx.subjects.pull_request(repository.id, pull.number, now)
-                await tx.subjects.wake(subject_id, now)
+                await tx.subjects.hear(repository.id, pull, now)
         until = max([marks.pulls_until, *(pull.updated_at for pull in pulls)])
         await tx.repositories.mark(repository.id, pulls_until=until)
 
@@ -79,8 +85,10 @@ async def _comments(parts: Parts, repository: Repository, marks: SweepMarks) -> 
     now = parts.clock()
     # Others can edit a comment, so an edited one may not say what its author said.
     unedited = [comment for comment in comments if comment.updated_at == comment.created_at]
+    # Older commands have left the store, and would be taken for new.
+    oldest = now - parts.settings.retention_days * 86400
     async with parts.store.transaction() as tx:
-        for comment in unedited:
+        for comment in (each for each in unedited if each.created_at > oldest):
             for act in acts_in(comment, now):
                 subject_id = await tx.subjects.pull_request(repository.id, comment.issue, now)
                 if await tx.acts.record(subject_id, act):
@@ -103,7 +111,8 @@ async def _branches(parts: Parts, repository: Repository, marks: SweepMarks) -> 
     pipeline = await pipeline_at(api.code, tip) if tip else None
     schedules = pipeline.on.schedule if isinstance(pipeline, Pipeline) else []
     await _start_schedules(parts, repository, tip or "", schedules, marks.schedules_until)
-    if isinstance(pipeline, Pipeline) and pipeline.gates:
+    moved = marks.tips is None or tip != marks.tips.get(repository.default_branch)
+    if moved and isinstance(pipeline, Pipeline) and pipeline.gates:
         labels = [label for gate in pipeline.gates.values() for label in gate.labels]
         await api.pulls.provide_labels(dict.fromkeys(labels, "Lets CI jobs start"))
 

@@ -1,8 +1,10 @@
-"""Trouble on demand, for the App alone: failed requests and reads that lag."""
+"""Trouble on demand, for the App alone: failed and hanging requests, and reads that lag."""
 
+import asyncio
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from bot.fake_github.errors import Refusal
 from bot.fake_github.model import Json, PullRequest
@@ -19,10 +21,18 @@ class Failure:
     after_applying: bool
 
 
+@dataclass
+class Hang:
+    path: str
+    held: list[str] = field(default_factory=list)
+    over: asyncio.Event = field(default_factory=asyncio.Event)
+
+
 class Faults:
     def __init__(self, world: World) -> None:
         self._world = world
         self._failures: list[Failure] = []
+        self._hangs: list[Hang] = []
         self._stale_reads: dict[PullRequest, list[Json]] = {}
 
     def fail(
@@ -43,6 +53,22 @@ class Faults:
         """
         refusal = Refusal(status, message, headers=headers)
         self._failures.append(Failure(method, re.compile(path), refusal, times, after_applying))
+
+    @contextmanager
+    def hanging(self, path: str) -> Iterator[list[str]]:
+        """Holds the requests whose path starts so until the block ends. Yields their paths."""
+        hang = Hang(path)
+        self._hangs.append(hang)
+        try:
+            yield hang.held
+        finally:
+            self._hangs.remove(hang)
+            hang.over.set()
+
+    async def wait_if_hanging(self, path: str) -> None:
+        for hang in [each for each in self._hangs if path.startswith(each.path)]:
+            hang.held.append(path)
+            await hang.over.wait()
 
     def lag(self, repository: str, number: int, *, reads: int = 1) -> None:
         """Has the next reads of a pull request show it as it is now."""

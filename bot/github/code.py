@@ -13,7 +13,7 @@ COMPARE_FILE_CAP = 300
 REMEMBERED_FILES = 256
 
 # A file at a commit never changes.
-_files: OrderedDict[tuple[str, str, str], bytes] = OrderedDict()
+_files: OrderedDict[tuple[str, str, str], bytes | None] = OrderedDict()
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class Code:
                 _files[key] = (await self.wire.send("GET", url, headers=raw)).content
             except GitHubError as error:
                 # GitHub also answers 404 for a commit that it has not caught up with.
-                if error.status == 404 and "No commit found" not in str(error):
-                    return None
-                raise
+                if error.status != 404 or "No commit found" in str(error):
+                    raise
+                _files[key] = None
             if len(_files) > REMEMBERED_FILES:
                 _files.popitem(last=False)
         return _files[key]

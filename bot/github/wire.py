@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -14,6 +15,7 @@ from githubkit.exception import RateLimitExceeded, RequestError, RequestFailed
 from pydantic import TypeAdapter, ValidationError
 
 from bot.github.shapes import Token
+from bot.model import Budget
 
 T = TypeVar("T")
 
@@ -21,6 +23,8 @@ API_VERSION = "2022-11-28"  # The one that Enterprise Server has too.
 PAGE_SIZE = 100
 REMEMBERED_READS = 4096
 TOKEN_MARGIN_SECONDS = 300
+LINES = 8
+LINE_WAIT_SECONDS = 2
 
 
 class GitHubError(Exception):
@@ -68,6 +72,8 @@ class Wire:
         self._token: Token | None = None
         self._minting = asyncio.Lock()
         self._paused_until = 0.0
+        self._lines = asyncio.Semaphore(LINES)
+        self.budget: Budget | None = None
         self._reads: OrderedDict[tuple[str, Any], _Read] = OrderedDict()
 
     async def get(self, shape: type[T], path: str, **query: Any) -> T:
@@ -126,13 +132,13 @@ class Wire:
     async def _send_once(
         self, method: str, url: str, body: Mapping[str, Any] | None, headers: Mapping[str, str]
     ) -> httpx.Response:
-        if (pause := self._paused_until - self._clock()) > 0:
-            raise GitHubError("GitHub's rate limit is still in force", retry_after=pause)
-        headers = {"X-GitHub-Api-Version": API_VERSION, **await self._authorization(), **headers}
         try:
-            return (await self._kit.arequest(method, url, json=body, headers=headers)).raw_response
+            async with self._line():
+                own = {"X-GitHub-Api-Version": API_VERSION, **await self._authorization()}
+                answer = await self._kit.arequest(method, url, json=body, headers=own | {**headers})
         except RequestFailed as error:
             answer = error.response
+            self._note_budget(answer.headers)
             pause = _pause_for(error)
             if pause:
                 self._paused_until = self._clock() + pause
@@ -140,6 +146,32 @@ class Wire:
             raise GitHubError(message, answer.status_code, pause) from error
         except RequestError as error:
             raise GitHubError(f"{method} {url} failed: {error.exc!r}") from error
+        self._note_budget(answer.headers)
+        return answer.raw_response
+
+    @asynccontextmanager
+    async def _line(self) -> AsyncIterator[None]:
+        """An installation that hangs holds only so many drains; its other work steps back."""
+        if (pause := self._paused_until - self._clock()) > 0:
+            raise GitHubError("requests for this installation are paused", retry_after=pause)
+        try:
+            async with asyncio.timeout(LINE_WAIT_SECONDS):
+                await self._lines.acquire()
+        except TimeoutError:
+            pause = 2 * LINE_WAIT_SECONDS
+            self._paused_until = max(self._paused_until, self._clock() + pause)
+            raise GitHubError("earlier requests are still unanswered", retry_after=pause) from None
+        try:
+            yield
+        finally:
+            self._lines.release()
+
+    def _note_budget(self, headers: httpx.Headers) -> None:
+        """Enterprise Server sets no limit unless its administrator does."""
+        names = {"limit": "limit", "remaining": "remaining", "resets_at": "reset"}
+        with suppress(ValidationError):
+            stated = {field: headers.get(f"x-ratelimit-{name}") for field, name in names.items()}
+            self.budget = Budget.model_validate(stated)
 
     async def _authorization(self) -> dict[str, str]:
         if self._mint is None:

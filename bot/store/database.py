@@ -22,11 +22,13 @@ from bot.store.overview import Overview
 from bot.store.pauses import Pauses
 from bot.store.queue import Queue
 from bot.store.repositories import Repositories
+from bot.store.retention import Retention
 from bot.store.runners import Runners
 from bot.store.runs import Runs
 from bot.store.secrets import Secrets
 from bot.store.sent import Sent
 from bot.store.subjects import Subjects
+from bot.store.vitals import Vitals
 
 
 class StoreError(Exception):
@@ -44,11 +46,13 @@ class Transaction:
         self.pauses = Pauses(connection)
         self.queue = Queue(connection)
         self.repositories = Repositories(connection)
+        self.retention = Retention(connection)
         self.runners = Runners(connection)
         self.runs = Runs(connection)
         self.secrets = Secrets(connection)
         self.sent = Sent(connection)
         self.subjects = Subjects(connection)
+        self.vitals = Vitals(connection)
 
 
 class Store:

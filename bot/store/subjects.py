@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import ColumnElement, case, exists, select, update
+from sqlalchemy import ColumnElement, case, exists, func, select, update
 
-from bot.model import Event, Origin, PullState, Repository, Subject
+from bot.model import Event, Memory, Origin, PullRequest, PullState, Repository, Subject
 from bot.store.queries import Queries
 from bot.store.tables import attempts, repositories, runs, subjects
 
@@ -67,13 +67,36 @@ class Subjects(Queries):
         )
         return {int(row["key"]): row["hint"] for row in rows}
 
-    async def observe(self, subject_id: int, state: PullState, now: float) -> None:
-        """Notes what an event or a read says of a pull request."""
-        known = await self._value(select(subjects.c.hint).where(subjects.c.id == subject_id))
-        values: dict[str, Any] = {"hint": state, "doubted_since": None, "doubts": 0}
-        if known is None or known.head_sha != state.head_sha:
+    async def hear(self, repository_id: int, pull: PullRequest, now: float) -> int:
+        """Notes what an event or a list says of a pull request, and wakes it."""
+        subject_id = await self.pull_request(repository_id, pull.number, now)
+        await self.wake(subject_id, now)  # First, since it also locks the row.
+        await self.observe(subject_id, pull, now, unless_older=True)
+        return subject_id
+
+    async def observe(
+        self, subject_id: int, pull: PullRequest, now: float, *, unless_older: bool = False
+    ) -> None:
+        known = select(subjects.c.hint, subjects.c.hint_at).where(subjects.c.id == subject_id)
+        row = await self._row(known.with_for_update())
+        assert row
+        values: dict[str, Any] = {}
+        if row["hint"] is None or row["hint"].head_sha != pull.state.head_sha:
             values["head_since"] = now
-        await self._set(subject_id, **values)
+        if not (unless_older and pull.updated_at < row["hint_at"]):
+            values |= {"hint": pull.state, "hint_at": pull.updated_at}
+            values |= {"doubted_since": None, "doubts": 0}
+        if values:
+            await self._set(subject_id, **values)
+
+    async def remember(self, subject_id: int, memory: Memory | None) -> None:
+        await self._set(subject_id, memory=memory, remembered_at=memory and memory.read_at)
+
+    async def count_busy(self, installation_id: int, since: float) -> int:
+        """How many of an installation's subjects have had jobs going lately."""
+        own = select(repositories.c.id).where(repositories.c.installation_id == installation_id)
+        busy = (subjects.c.remembered_at >= since) & subjects.c.repository_id.in_(own)
+        return int(await self._value(select(func.count()).where(busy)))
 
     async def expect_labels(self, subject_id: int, labels: list[str]) -> None:
         """After adding labels, so that a read that lacks them is doubted."""
@@ -101,8 +124,9 @@ class Subjects(Queries):
         await self._wake(subjects.c.id == subject_id, now)
 
     async def wake_run(self, run_id: int, now: float) -> None:
+        """For what its jobs did, which gives no reason to ask GitHub again."""
         owner = select(runs.c.subject_id).where(runs.c.id == run_id).scalar_subquery()
-        await self._wake(subjects.c.id == owner, now)
+        await self._wake(subjects.c.id == owner, now, news=0)
 
     async def wake_unfinished(
         self, repository_id: int, event: Event, branch: str, now: float, *, but: int = 0
@@ -166,11 +190,10 @@ class Subjects(Queries):
         await self._set(subject.id, publishing=sha)
         return True
 
-    async def _wake(self, which: ColumnElement[bool], now: float) -> None:
+    async def _wake(self, which: ColumnElement[bool], now: float, news: int = 1) -> None:
         due = case((subjects.c.due_at < now, subjects.c.due_at), else_=now)
-        await self._change(
-            update(subjects).where(which).values(wakes=subjects.c.wakes + 1, due_at=due)
-        )
+        counts = {"wakes": subjects.c.wakes + 1, "news": subjects.c.news + news}
+        await self._change(update(subjects).where(which).values(**counts, due_at=due))
 
     async def _set(self, subject_id: int, **values: Any) -> None:
         await self._change(update(subjects).where(subjects.c.id == subject_id).values(values))

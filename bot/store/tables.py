@@ -20,7 +20,18 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from bot.model import Act, Answer, CheckReport, JobLine, Origin, Pins, PullState, Wishes
+from bot.model import (
+    Act,
+    Answer,
+    Budget,
+    CheckReport,
+    JobLine,
+    Memory,
+    Origin,
+    Pins,
+    PullState,
+    Wishes,
+)
 from bot.policy.gpu_records import GpuRecord
 from bot.policy.shapes import Avoid, Shape
 from bot.protocol import ArtifactRef, Gpu, Health, Offer, Result, Task
@@ -74,6 +85,7 @@ repositories = Table(
     required("comments_until", Double),
     required("schedules_until", Double),
     Column("tips", Document(dict[str, str])),
+    Column("budget", Document(Budget)),
 )
 
 timers = Table(
@@ -94,9 +106,14 @@ subjects = Table(
     Column("origin", Document(Origin)),
     Column("branch", Text),
     Column("hint", Document(PullState)),
+    required("hint_at", Double, default=0),
     Column("head_since", Double),
     Column("doubted_since", Double),
     required("doubts", Integer, default=0),
+    required("news", Integer, default=0),
+    # Set only while its jobs are going.
+    Column("memory", Document(Memory)),
+    Column("remembered_at", Double, index=True),
     required("wakes", Integer, default=0),
     Column("due_at", Double, index=True),
     required("failures", Integer, default=0),
@@ -139,7 +156,7 @@ runs = Table(
     subject_id(index=True),
     required("head_sha", Text, index=True),
     required("author", Text, index=True),
-    required("created_at", Double),
+    required("created_at", Double, index=True),
     required("pins", Document(Pins)),
     required("wishes", Document(Wishes)),
     Column("autofix_note", Text),

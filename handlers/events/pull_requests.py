@@ -14,8 +14,7 @@ class PullRequestEvent(RepositoryEvent):
     async def record(self, tx: Transaction, delivery: Delivery) -> None:
         await super().record(tx, delivery)
         pull, now = self.pull_request.as_model(), delivery.now
-        subject_id = await tx.subjects.pull_request(self.repository.id, pull.number, now)
-        await tx.subjects.observe(subject_id, pull.state, now)
+        subject_id = await tx.subjects.hear(self.repository.id, pull, now)
         # A label is an act only where it could approve a commit. Gates go by the live labels.
         if self.action == "labeled" and self.label and pull.fork and not self.sender.is_bot:
             sha, actor = pull.state.head_sha, self.sender.login
@@ -29,4 +28,3 @@ class PullRequestEvent(RepositoryEvent):
                 sha=sha,
             )
             await tx.acts.record(subject_id, act)
-        await tx.subjects.wake(subject_id, now)

@@ -1,5 +1,6 @@
 """What passes through the server from job to job: artifacts, caches and the image's digest."""
 
+from bot.engine.retention import tidy
 from tests.runner.registry import PASSWORD, USERNAME, Registry
 from tests.service.pipelines import job, log_url, pipeline
 from tests.support.docker import require_docker
@@ -27,13 +28,13 @@ async def test_artifacts_reach_another_runner_until_they_expire(repo):
     )
     pr = await repo.open_pull_request({"a.py": ""})
     await pr.check("success")
-    await repo.sweep()
+    await tidy(repo.parts)
     assert (repo.notes(), len(archives(repo))) == ({"test": 2}, 2)
 
     for name in ("box", "gpu"):
         await repo.stop_runner(name)
     repo.clock_offset = 25 * 3600
-    await repo.sweep()
+    await tidy(repo.parts)
 
     assert archives(repo) == []
     await repo.start_runner(labels=["box", "gpu"])

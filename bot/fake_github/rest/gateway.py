@@ -72,6 +72,8 @@ class Gateway:
         body = _parse(await request.read())
         caller = self._world.credentials.identify(request.headers.get("Authorization"))
         by_app = caller.account is self._world.bot
+        if by_app:
+            await self._faults.wait_if_hanging(path)
         failure = self._faults.take_failure(method, path) if by_app else None
         if failure is None:
             reply = await self._answer(request, caller, body)

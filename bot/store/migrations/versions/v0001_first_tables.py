@@ -22,6 +22,7 @@ def upgrade() -> None:
         sa.Column("comments_until", sa.Double(), nullable=False),
         sa.Column("schedules_until", sa.Double(), nullable=False),
         sa.Column("tips", sa.Text(), nullable=True),
+        sa.Column("budget", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -149,9 +150,13 @@ def upgrade() -> None:
         sa.Column("origin", sa.Text(), nullable=True),
         sa.Column("branch", sa.Text(), nullable=True),
         sa.Column("hint", sa.Text(), nullable=True),
+        sa.Column("hint_at", sa.Double(), nullable=False),
         sa.Column("head_since", sa.Double(), nullable=True),
         sa.Column("doubted_since", sa.Double(), nullable=True),
         sa.Column("doubts", sa.Integer(), nullable=False),
+        sa.Column("news", sa.Integer(), nullable=False),
+        sa.Column("memory", sa.Text(), nullable=True),
+        sa.Column("remembered_at", sa.Double(), nullable=True),
         sa.Column("wakes", sa.Integer(), nullable=False),
         sa.Column("due_at", sa.Double(), nullable=True),
         sa.Column("failures", sa.Integer(), nullable=False),
@@ -172,6 +177,7 @@ def upgrade() -> None:
     op.create_index(
         "ix_subjects_publishing", "subjects", ["repository_id", "publishing"], unique=True
     )
+    op.create_index(op.f("ix_subjects_remembered_at"), "subjects", ["remembered_at"], unique=False)
     op.create_table(
         "acts",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -224,6 +230,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(op.f("ix_runs_author"), "runs", ["author"], unique=False)
+    op.create_index(op.f("ix_runs_created_at"), "runs", ["created_at"], unique=False)
     op.create_index(op.f("ix_runs_head_sha"), "runs", ["head_sha"], unique=False)
     op.create_index(op.f("ix_runs_subject_id"), "runs", ["subject_id"], unique=False)
     op.create_table(

@@ -1,0 +1,191 @@
+"""People, webhooks and a machine that take seeded turns against the real server and stand-in.
+
+Nothing runs in the background and the clock is virtual, so a seed always plays the same moves.
+"""
+
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime
+from random import Random
+
+from aiohttp import web
+
+from bot.engine.drain import drain
+from bot.engine.parts import assemble
+from bot.fake_github import model
+from bot.protocol import Offer, Outcome, Result
+from bot.sandbox.actors import SandboxError
+from bot.settings import Settings
+from handlers.app import make_app
+from tests.chaos.referee import JOBS, Referee
+from tests.service.pipelines import job, pipeline
+
+PIPELINE = pipeline(job("lint"), job("test", gate="ci"), job("kernels", gate="extra"))
+LABELS = ["run-ci", "run-ci", "run-ci-extra", "docs"]
+MAINTAINER = "admin"
+OF_NO_EFFECT = ("check_run.created", "check_run.completed", "check_suite.requested", "push")
+
+
+class Game:
+    def __init__(self, world, parts, seed, undelivered):
+        self.world, self.parts, self.undelivered = world, parts, undelivered
+        self.random, self.referee = Random(seed), Referee()
+        self.pulls, self.delivered, self.running, self.moves = [], [], [], []
+        self.lagging_at = {}
+
+    async def play(self, turns):
+        await self.world.push({}, "release", start="main")
+        for number, author in enumerate(["writer", "outsider", "outsider"]):
+            self.pulls.append(await self.world.open_pull_request({"a": str(number)}, by=author))
+        people = [self.push, self.label, self.unlabel, self.approve, self.approve, self.rerun]
+        people += [self.click, self.retarget, self.lag]
+        for turn in range(1, turns + 1):
+            move, pull = self.random.choice(people), self.random.choice(self.pulls)
+            self.moves.append(f"{move.__name__} #{pull.number}")
+            with suppress(SandboxError):  # GitHub refuses some, such as removing an absent label.
+                await move(pull)
+            await self.deliver_some()
+            if self.random.random() < 0.15:
+                await self.world.sweep()
+            await drain(self.parts)
+            await self.work(patience=self.random.randrange(4))
+            self.referee.review_checks(self.world.github.exchanges)
+            self.world.clock_offset += self.random.choice([0, 1, 2, 70, 200])
+            if turn % 8 == 0:
+                await self.come_to_rest()
+
+    async def come_to_rest(self):
+        """One sweep, and no webhook, must put every check right."""
+        await self.world.sweep()
+        while True:
+            await drain(self.parts)
+            await self.work(patience=9)
+            if not (self.running or await self.is_busy()):
+                break
+            self.world.clock_offset += 2
+        self.referee.review_checks(self.world.github.exchanges)
+        for pull in self.pulls:
+            check = (await self.world.checks(pull.sha)).get("flopgate")
+            self.referee.review_rest(pull, check, await pull.labels(), await pull.bot_comments())
+
+    async def is_busy(self):
+        async with self.parts.store.transaction() as tx:
+            return await tx.subjects.any_due(self.parts.clock() + 60)
+
+    async def push(self, pull):
+        await pull.push({"a": f"{pull.number} {len(self.moves)}"})
+
+    async def label(self, pull):
+        by, name = self.random.choice([MAINTAINER, "triager"]), self.random.choice(LABELS)
+        if by == MAINTAINER and name != "docs":
+            self.referee.approved.add(pull.sha)
+        await pull.label(name, by=by)
+
+    async def unlabel(self, pull):
+        await pull.unlabel(self.random.choice(LABELS))
+
+    async def approve(self, pull):
+        by = self.random.choice([MAINTAINER, MAINTAINER, "outsider"])
+        named = [f"/ok-to-test {pull.sha}", f"/run-ci {pull.sha}"]
+        command = self.random.choice([*named, "/run-ci", "/run-ci-extra"])
+        if by == MAINTAINER:
+            self.referee.approved.add(pull.sha)
+        if by == MAINTAINER and command not in named:
+            # If GitHub hides a push from both webhook and read, the head before it counts.
+            self.referee.approved.add(self.lagging_at.get(pull.number))
+        await pull.comment(command, by=by)
+
+    async def rerun(self, pull):
+        name = self.random.choice(JOBS)
+        command, asked = self.random.choice(
+            [(f"/rerun {name}", [name]), ("/rerun-failed-ci", JOBS)]
+        )
+        self.referee.asked(pull, asked, failures_only=asked is JOBS)
+        await pull.comment(command, by=MAINTAINER)
+
+    async def click(self, pull):
+        if check := (await self.world.checks(pull.sha)).get("flopgate"):
+            button = "run" if check.state == "action_required" else "rerun-failed-ci"
+            await self.world.click(check, button, by=MAINTAINER)
+            if button == "run":
+                self.referee.approved.add(pull.sha)
+            else:
+                self.referee.asked(pull, JOBS, failures_only=True)
+
+    async def retarget(self, pull):
+        base = (await self.world.api("GET", f"pulls/{pull.number}"))["base"]["ref"]
+        self.referee.asked(pull, JOBS)
+        self.referee.retargeted.add(pull.sha)
+        await pull.edit(base="main" if base == "release" else "release")
+
+    async def lag(self, pull):
+        """The next reads do not show what happens next."""
+        reads = self.random.randint(1, 3)
+        self.world.github.faults.lag(self.world.access.repo, pull.number, reads=reads)
+        self.lagging_at[pull.number] = pull.sha
+        await self.random.choice([self.push, self.label, self.unlabel])(pull)
+
+    async def deliver_some(self):
+        waiting = [each for each in self.undelivered if each.name not in OF_NO_EFFECT]
+        self.undelivered.clear()
+        self.random.shuffle(waiting)
+        for delivery in waiting:
+            fate = self.random.choices(["on time", "late", "lost"], [6, 2, 2])[0]
+            if fate == "late":
+                self.undelivered.append(delivery)
+            elif fate == "on time":
+                self.delivered.append(delivery)
+                assert await self.world.github.webhooks.send(delivery) == 202
+        comments = [each for each in self.delivered if each.event == "issue_comment"]
+        for delivery in [self.random.choice(some) for some in (self.delivered, comments) if some]:
+            await self.world.github.webhooks.send(delivery)
+
+    async def work(self, patience):
+        """Takes up to so many jobs, and ends some of those in hand."""
+        fleet = self.parts.fleet
+        async with self.parts.store.transaction() as tx:
+            (runner,) = await tx.runners.all()
+        for _ in range(patience):
+            await fleet.check_in(runner, _offer([attempt.id for attempt in self.running]))
+            if assignment := await fleet.claim(runner):
+                self.referee.started(assignment.task)
+                async with self.parts.store.transaction() as tx:
+                    self.running.append(await tx.attempts.get(assignment.attempt_id))
+            elif not self.running:
+                return
+            if self.running and self.random.random() < 0.8:
+                attempt = self.running.pop(self.random.randrange(len(self.running)))
+                passed = self.random.random() < 0.85
+                result = Result(outcome=Outcome.PASSED if passed else Outcome.FAILED)
+                if await fleet.finish(attempt, result):
+                    self.referee.finished(attempt.task, passed)
+
+
+def _offer(holding):
+    kinds = dict.fromkeys(["containers", "host_jobs", "fork_host_jobs"], True)
+    return Offer(labels=["box"], gpus=[], slots=9, holding=holding, **kinds)
+
+
+@asynccontextmanager
+async def open_game(world, seed, monkeypatch):
+    class Shifted(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime.fromtimestamp(began + world.clock_offset, zone)
+
+    await world.configure(PIPELINE)
+    await world.settled()
+    began = world.parts.clock() // 1 + 1
+    await world.stop_server()
+    monkeypatch.setattr(model, "datetime", Shifted)
+    world.github.limits.lift()
+    settings = Settings.of(world.values | {"settle_seconds": "5"})
+    async with assemble(settings, lambda: began + world.clock_offset) as world.parts:
+        await world.runner_token("box")
+        server = web.AppRunner(make_app(world.parts))
+        await server.setup()
+        try:
+            await web.TCPSite(server, "127.0.0.1", int(world.access.bot_url.split(":")[-1])).start()
+            with world.github.webhooks.held() as undelivered:
+                yield Game(world, world.parts, seed, undelivered)
+        finally:
+            await server.cleanup()

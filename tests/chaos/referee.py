@@ -1,0 +1,74 @@
+"""The four rules, judged only from what people did, the machine saw and GitHub shows."""
+
+from collections import Counter
+
+JOBS = ("lint", "test", "kernels")
+
+
+class RuleBrokenError(AssertionError):
+    pass
+
+
+class Referee:
+    def __init__(self):
+        self.approved = set()
+        self.results = {}
+        """The latest, by commit and job."""
+        self.passes = set()
+        self.reruns, self.reruns_of_failures = Counter(), Counter()
+        self.retargeted = set()
+        self.exchanges_seen = 0
+
+    def asked(self, pull, jobs, *, failures_only=False):
+        allowance = self.reruns_of_failures if failures_only else self.reruns
+        allowance.update((pull.number, name) for name in jobs)
+
+    def started(self, task):
+        if task.fork and task.side.sha not in self.approved:
+            raise RuleBrokenError(f"an unapproved commit ran: {task.side.sha}")
+
+    def finished(self, task, passed):
+        key = (task.side.sha, task.name)
+        if key in self.results:
+            self._use_a_rerun(task, after_failure=not self.results[key])
+        self.results[key] = passed
+        if passed:
+            self.passes.add(key)
+
+    def review_checks(self, exchanges):
+        """Every write counts, however briefly it stood."""
+        for each in exchanges[self.exchanges_seen :]:
+            if each.by_app and each.method != "GET" and "/check-runs" in each.path:
+                check = each.response_body
+                green = check["conclusion"] in ("success", "neutral", "skipped")
+                needed = {(check["head_sha"], name) for name in ("lint", "test")}
+                if check["name"] == "flopgate" and green and not needed <= self.passes:
+                    raise RuleBrokenError(f"a check was green without its passes: {needed}")
+        self.exchanges_seen = len(exchanges)
+
+    def review_rest(self, pull, check, labels, replies):
+        approved = pull.remote == "repo" or any(f"`{pull.sha}` is approved" in r for r in replies)
+        gates = {"lint": set(), "test": {"run-ci"}, "kernels": {"run-ci", "run-ci-extra"}}
+        results = {name: self.results.get((pull.sha, name)) for name in JOBS}
+        wanted = [results[name] for name in JOBS if gates[name] <= labels]
+        if False in results.values():
+            right = "failure"
+        elif not (approved and "run-ci" in labels):
+            right = "action_required"
+        else:
+            right = "success" if all(wanted) else "a result for every job"
+        # A new base makes a new run, which owes nothing to the failures of the old one.
+        excused = right == "failure" and False not in wanted and pull.sha in self.retargeted
+        shown = check.state if check else None
+        if shown != right and not (excused and shown in ("success", "action_required")):
+            raise RuleBrokenError(
+                f"a check stayed wrong after a sweep: #{pull.number} has {shown}, not {right}"
+            )
+
+    def _use_a_rerun(self, task, after_failure):
+        key = (task.contexts["github"]["event"]["pull_request"]["number"], task.name)
+        for allowance in [self.reruns_of_failures] * after_failure + [self.reruns]:
+            if allowance[key]:
+                allowance[key] -= 1
+                return
+        raise RuleBrokenError(f"a job ran twice unasked: {key}")

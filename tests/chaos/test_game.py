@@ -1,0 +1,60 @@
+"""No mix of acts and webhook mishaps breaks a rule. CHAOS_SEEDS=100 plays more games."""
+
+import os
+from uuid import uuid4
+
+import pytest
+
+from bot.engine import facts, sweep
+from bot.model import JobState
+from bot.policy import verdict
+from bot.store.acts import Acts
+from tests.chaos.game import open_game
+from tests.chaos.referee import RuleBrokenError
+
+TURNS = 40
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CHAOS_SEEDS", 3))))
+async def test_the_rules_hold(idle_repo, seed, monkeypatch):
+    async with open_game(idle_repo, seed, monkeypatch) as game:
+        await game.play(TURNS)
+    assert game.referee.passes
+
+
+def let_any_approval_last(patch):
+    patch.setattr(facts, "approver", lambda sha, approvals, _: next(iter(approvals.values()), None))
+
+
+def count_held_jobs_as_passed(patch):
+    patch.delitem(verdict._ROWS, JobState.HELD)
+    patch.setattr(JobState, "left_out", property(lambda state: state in ("off", "held")))
+
+
+def apply_every_delivery(patch):
+    record = Acts.record
+
+    def afresh(acts, subject_id, act):
+        return record(acts, subject_id, act.model_copy(update={"key": uuid4().hex}))
+
+    patch.setattr(Acts, "record", afresh)
+
+
+def sweep_no_pull_requests(patch):
+    patch.setattr(sweep, "_pull_requests", sweep._branches)
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "seed", "complaint"),
+    [
+        (let_any_approval_last, 0, "unapproved commit ran"),
+        (count_held_jobs_as_passed, 0, "green without its passes"),
+        (apply_every_delivery, 0, "ran twice unasked"),
+        (sweep_no_pull_requests, 0, "stayed wrong after a sweep"),
+    ],
+)
+async def test_each_rule_can_be_seen_to_break(idle_repo, monkeypatch, sabotage, seed, complaint):
+    async with open_game(idle_repo, seed, monkeypatch) as game:
+        sabotage(monkeypatch)
+        with pytest.raises(RuleBrokenError, match=complaint):
+            await game.play(TURNS)
