@@ -1,0 +1,113 @@
+"""Staying inside GitHub's limits, and keeping one installation's trouble to itself."""
+
+import asyncio
+
+from bot.engine.loops import DRAINS
+from bot.model import Event, Origin
+from tests.service.pipelines import gated, job, pipeline
+
+CHANGE = {"a.py": "1\n"}
+
+
+def requests_of(repo, since=0):
+    return [each for each in repo.github.exchanges[since:] if each.by_app]
+
+
+async def repository_of(repo, name=None):
+    async with repo.parts.store.transaction() as tx:
+        return await tx.repositories.named(name or repo.access.repo)
+
+
+def matrix(size, run="true"):
+    return pipeline(job("test", run, strategy=f"{{matrix: {{n: {list(range(size))}}}}}"))
+
+
+async def test_jobs_that_come_and_go_cost_no_requests(idle_repo):
+    repo = idle_repo
+    await repo.restart_server(progress_seconds=3600)
+    await repo.configure(matrix(12))
+    pr = await repo.open_pull_request(CHANGE)
+    await pr.check("queued")
+    await repo.settled()
+    before = len(repo.github.exchanges)
+
+    await repo.start_runner(slots=1)
+
+    await pr.check("success")
+    sent = [each for each in requests_of(repo, before) if "access_tokens" not in each.path]
+    # That it runs; the last look at the pull request and the default branch; that it passed.
+    assert [each.method for each in sent] == ["PATCH", "GET", "GET", "PATCH"]
+
+
+async def test_a_run_never_passes_on_what_it_remembers(repo):
+    await repo.configure(gated("hold"))
+    pr = await repo.open_pull_request(CHANGE)
+    await pr.command("/run-ci")
+    await repo.noted("test")
+    await repo.settled()
+
+    with repo.github.webhooks.held():
+        await pr.label("run-ci-extra")
+    repo.release()
+
+    assert (await pr.check("success")).title == "2 of 2 jobs passed"
+
+
+async def test_an_idle_sweep_is_free(idle_repo):
+    repo = idle_repo
+    await repo.configure(gated())
+    pr = await repo.open_pull_request(CHANGE)
+    await pr.command("/ci-help")
+    await repo.settled()
+    await repo.sweep()
+    await repo.sweep()
+    await repo.settled()
+    before = len(repo.github.exchanges)
+
+    await repo.sweep()
+    await repo.settled()
+
+    assert {each.status for each in requests_of(repo, before)} == {304}
+
+
+async def test_progress_waits_when_the_budget_is_low_but_a_verdict_does_not(idle_repo):
+    repo = idle_repo
+    await repo.restart_server(progress_seconds=2)
+    await repo.configure(pipeline(job("quick"), job("slow", "hold")))
+    await repo.settled()
+    await repo.sweep()
+    budget = repo.parts.github.budget((await repository_of(repo)).installation_id)
+    repo.github.limits.per_hour = budget.limit - budget.remaining + 15
+    await repo.start_runner()
+    pr = await repo.open_pull_request(CHANGE)
+    shown = await pr.check("in_progress")
+    await repo.noted("quick", "slow")
+
+    repo.clock_offset = 20
+    await repo.settled()
+
+    assert await pr.check() == shown
+    repo.release()
+    await pr.check("success")
+
+
+async def test_an_installation_that_hangs_does_not_hold_up_another(repo):
+    await repo.configure(gated())
+    await repo.github.create_repository("other/project", files={"README.md": ""})
+    await repo.sweep()
+
+    with repo.github.faults.hanging("/repos/other/") as held:
+        async with repo.parts.store.transaction() as tx:
+            other = await tx.repositories.named("other/project")
+            for number in range(3 * DRAINS):
+                origin = Origin(branch=f"b{number}", sha=f"{number:040}")
+                await tx.subjects.start(other.id, Event.PUSH, str(number), origin, 0)
+        sweeping = asyncio.create_task(repo.sweep())
+        await repo.until(lambda: asyncio.sleep(0, held))
+        pr = await repo.open_pull_request(CHANGE)
+        await pr.command("/run-ci")
+
+        await pr.check("success")
+
+        assert len(held) < DRAINS  # Past the client's timeout, there would be more.
+    await sweeping
