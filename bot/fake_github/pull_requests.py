@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bot.fake_github import merge_queue
+from bot.fake_github import merge_queue, workflow_runs
 from bot.fake_github.errors import invalid
 from bot.fake_github.git_output import Comparison
 from bot.fake_github.model import Account, Json, PullRequest, Repository, Tip, now
@@ -46,6 +46,7 @@ async def publish(world: World, pull: PullRequest) -> None:
     await _point(pull, pull.base, pull.head, pull.comparison)
     pull.repository.pulls[pull.number] = pull
     announce(world, pull, "opened", pull.author)
+    await workflow_runs.start_for_pull(world, pull, "opened", pull.author)
 
 
 async def synchronize(world: World, pull: PullRequest, sha: str, sender: Account) -> None:
@@ -58,6 +59,7 @@ async def synchronize(world: World, pull: PullRequest, sha: str, sender: Account
     await merge_queue.dequeue(world, pull)
     await _point(pull, base, head, comparison)
     announce(world, pull, "synchronize", sender, before=before, after=sha)
+    await workflow_runs.start_for_pull(world, pull, "synchronize", sender)
 
 
 async def retarget(world: World, pull: PullRequest, branch: str) -> Json:
@@ -86,6 +88,7 @@ async def reopen(world: World, pull: PullRequest, sender: Account) -> None:
     await _point(pull, base, head, await check_proposal(base, head))
     pull.closed_at = None
     announce(world, pull, "reopened", sender)
+    await workflow_runs.start_for_pull(world, pull, "reopened", sender)
 
 
 def set_draft(world: World, pull: PullRequest, draft: bool, sender: Account) -> None:

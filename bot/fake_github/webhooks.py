@@ -23,6 +23,8 @@ PERMISSION_TO_HEAR = {
     "push": "contents",
     "repository": "metadata",
     "status": "statuses",
+    "workflow_job": "actions",
+    "workflow_run": "actions",
 }
 
 

@@ -13,6 +13,7 @@ from bot.fake_github.model import Account, App, Installation, Json, PullRequest,
 from bot.fake_github.payloads.accounts import account_json, installation_json, node_id
 from bot.fake_github.payloads.repositories import repository_json, repository_name_json
 from bot.fake_github.webhooks import Webhooks
+from bot.fake_github.workflow_model import Actions
 
 
 class World:
@@ -21,6 +22,7 @@ class World:
         self.app = app
         self.credentials = Credentials()
         self.webhooks = Webhooks(app)
+        self.actions = Actions()
         self.accounts: dict[str, Account] = {}  # by lower-case login
         self.repositories: list[Repository] = []
         self.installations: list[Installation] = []

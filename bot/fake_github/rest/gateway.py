@@ -15,6 +15,8 @@ from bot.fake_github.faults import Faults
 from bot.fake_github.limits import Budget, Limits
 from bot.fake_github.model import Installation
 from bot.fake_github.rest import (
+    actions,
+    actions_runner,
     apps,
     checks,
     comments,
@@ -38,7 +40,9 @@ RECORDED_EXCHANGES = 5000
 _SUBJECTS = apps, checks, comments, git_data, labels, pulls, repositories, statuses, teams
 # `contents` comes last: its `commits/{ref}` would take the routes below that path.
 _ROUTES: list[Route] = [
-    route for subject in (*_SUBJECTS, registration, sandbox, contents) for route in subject.routes
+    route
+    for subject in (*_SUBJECTS, actions, actions_runner, registration, sandbox, contents)
+    for route in subject.routes
 ]
 
 

@@ -1,4 +1,4 @@
-"""A repository, who may do what in it, and its workflow runs."""
+"""A repository, and who may do what in it."""
 
 from bot.fake_github.access import Need
 from bot.fake_github.errors import found
@@ -28,10 +28,3 @@ async def get_permission(call: Call) -> Reply:
     user = {**account_json(account), "role_name": role}
     permission = _OLDER_ROLE.get(role, role) or "none"
     return Reply({"permission": permission, "role_name": role, "user": user})
-
-
-@routes.on("GET", "/actions/runs")
-async def list_workflow_runs(call: Call) -> Reply:
-    """Actions is not modelled, so no workflow ever runs."""
-    call.repository(Need("actions"))
-    return Reply([]).counted("workflow_runs", 0)
