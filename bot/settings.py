@@ -96,6 +96,7 @@ class Settings(StorageSettings):
     cache_gigabytes: PositiveFloat = 50
     sweep_seconds: PositiveFloat = 60
     lease_seconds: PositiveFloat = 90
+    turn_seconds: PositiveFloat = 20
     settle_seconds: PositiveFloat = 5
     progress_seconds: PositiveFloat = 10
     tick_seconds: PositiveFloat = 0.5

@@ -3,13 +3,22 @@
 from aiohttp import web
 
 from bot.engine.parts import Parts
-from handlers import metrics, pages, runner_api, transfers, webhook
-from handlers.common import PARTS
+from handlers import metrics, runner_api, transfers, webhook
+from handlers.common import PARTS, unavailable
+from handlers.pages import add_pages
 
 
 def make_app(parts: Parts) -> web.Application:
-    app = web.Application(client_max_size=webhook.MAX_BODY_BYTES)
+    app = web.Application(client_max_size=webhook.MAX_BODY_BYTES, middlewares=[unavailable])
     app[PARTS] = parts
-    for module in (webhook, runner_api, transfers, metrics, pages):
+    for module in (webhook, runner_api, transfers, metrics):
         app.add_routes(module.routes)
+    app.router.add_get("/healthz", health)
+    add_pages(app)
     return app
+
+
+async def health(request: web.Request) -> web.Response:
+    async with request.app[PARTS].store.transaction() as tx:
+        await tx.vitals.ping()
+    return web.Response(text="ok")

@@ -4,16 +4,30 @@ import json
 from collections.abc import AsyncIterator
 from typing import TypeVar
 
+import structlog
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from pydantic import BaseModel, ValidationError
 
 from bot.engine.parts import Parts
 from bot.model import Phase
+from bot.store.errors import TryAgainError
 from bot.store.leases import Leased
 
 M = TypeVar("M", bound=BaseModel)
 
 PARTS = web.AppKey("parts", Parts)
+
+log = structlog.get_logger()
+
+
+@web.middleware
+async def unavailable(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except TryAgainError as error:
+        log.warning("request put off", error=str(error))
+        raise problem(web.HTTPServiceUnavailable, "the server's storage is away or full") from error
 
 
 def problem(kind: type[web.HTTPError], message: str) -> web.HTTPError:

@@ -75,8 +75,10 @@ async def store_cache(request: web.Request) -> web.Response:
     checksum, size = await _receive(request, blob, min(budget, MAX_ARCHIVE_BYTES))
     async with parts.store.transaction() as tx:
         own_scope, *_ = await _scopes(tx, attempt)
-        entry = CacheEntry(scope=own_scope, key=key, blob=blob, sha256=checksum, size=size)
-        added = await tx.caches.add(attempt.task.repository_id, entry, parts.clock())
+        entry = CacheEntry(blob=blob, sha256=checksum, size=size)
+        added = await tx.caches.add(
+            attempt.task.repository_id, own_scope, key, entry, parts.clock()
+        )
         unwanted = await tx.caches.evict(attempt.task.repository_id, budget) if added else [blob]
     await parts.store.blobs.discard_archives(unwanted)
     return web.Response(status=204)

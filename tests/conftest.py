@@ -3,6 +3,7 @@ import os
 from hypothesis import settings
 
 from bot.settings import FILE_VARIABLE, PLATFORM_VARIABLES, VARIABLES
+from tests.support.backends import backends
 
 # No test may find the database or the App of a real server.
 for variable in (*VARIABLES, *PLATFORM_VARIABLES):
@@ -11,3 +12,13 @@ os.environ[FILE_VARIABLE] = os.devnull
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgresql", action="store_true", help="Run servers on PostgreSQL.")
+    parser.addoption("--s3", action="store_true", help="Keep logs and archives in SeaweedFS.")
+
+
+def pytest_configure(config):
+    backends.postgresql, backends.s3 = config.getoption("postgresql"), config.getoption("s3")
+    config.add_cleanup(backends.stack.close)

@@ -10,7 +10,8 @@ import click
 from bot.cli.process import run_until_signalled
 from bot.model import Repository
 from bot.settings import SettingsError, StorageSettings, from_environment
-from bot.store.database import StoreError, Transaction, open_store
+from bot.store.database import Transaction, configured_store
+from bot.store.errors import StoreError
 from bot.store.secrets import SealError
 
 P = ParamSpec("P")
@@ -30,7 +31,7 @@ def operator_command(command: Callable[P, Coroutine[Any, Any, None]]) -> Callabl
 @asynccontextmanager
 async def transaction() -> AsyncIterator[Transaction]:
     settings = from_environment(StorageSettings)
-    async with open_store(settings.data_dir) as store, store.transaction() as tx:
+    async with configured_store(settings) as store, store.transaction() as tx:
         yield tx
 
 

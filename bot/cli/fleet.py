@@ -11,7 +11,7 @@ from bot.cli.admin import operator_command, repository_named, transaction
 from bot.fleet.views import QueueRow, RunnerView, fleet_view, queue_view, usage_view
 from bot.policy.gpu_records import Bench, GpuRecord
 from bot.settings import StorageSettings, from_environment
-from bot.store.database import Store, Transaction, open_store
+from bot.store.database import Store, Transaction, configured_store
 from bot.store.runners import Machine
 
 NO_REASON = "no reason given"
@@ -152,7 +152,7 @@ async def usage(days: float, repository: str | None, as_json: bool) -> None:
 
 @asynccontextmanager
 async def _store() -> AsyncIterator[Store]:
-    async with open_store(from_environment(StorageSettings).data_dir) as store:
+    async with configured_store(from_environment(StorageSettings)) as store:
         yield store
 
 

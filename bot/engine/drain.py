@@ -1,15 +1,16 @@
 """Reconciles the subjects that are due. Any number of drains may run, in any process."""
 
 import asyncio
+from dataclasses import replace
 
 import structlog
 
 from bot.engine.parts import Parts
 from bot.engine.reconcile import reconcile
 from bot.github.wire import GitHubError
+from bot.store.errors import TryAgainError
 from bot.store.subjects import Turn
 
-TURN_SECONDS = 20
 MAX_BACKOFF_SECONDS = 300
 
 log = structlog.get_logger()
@@ -18,7 +19,7 @@ log = structlog.get_logger()
 async def drain(parts: Parts) -> None:
     while True:
         async with parts.store.transaction() as tx:
-            turn = await tx.subjects.take_turn(parts.clock(), TURN_SECONDS)
+            turn = await tx.subjects.take_turn(parts.clock(), parts.settings.turn_seconds)
         if turn is None:
             return
         due_at: float | None = parts.clock()  # Stays so if the process is being stopped.
@@ -34,11 +35,13 @@ async def drain(parts: Parts) -> None:
 
 async def _while_held(turn: Turn, parts: Parts) -> float | None:
     """Extends the turn while the reconcile lasts, and stops the reconcile if the turn is lost."""
-    work = asyncio.create_task(reconcile(turn.subject_id, parts))
+    fenced = replace(parts, store=parts.store.during(turn))
+    work = asyncio.create_task(reconcile(turn.subject_id, fenced))
+    seconds = parts.settings.turn_seconds
     try:
-        while not (await asyncio.wait([work], timeout=TURN_SECONDS / 4))[0]:
+        while not (await asyncio.wait([work], timeout=seconds / 4))[0]:
             async with parts.store.transaction() as tx:
-                if not await tx.subjects.extend_turn(turn, parts.clock() + TURN_SECONDS):
+                if not await tx.subjects.extend_turn(turn, parts.clock() + seconds):
                     return None
         return work.result()
     finally:
@@ -51,5 +54,8 @@ def _backoff(turn: Turn, error: Exception) -> float:
     if isinstance(error, GitHubError):
         log.warning("GitHub is not answering", subject=turn.subject_id, error=str(error))
         return error.retry_after or seconds
+    if isinstance(error, TryAgainError):
+        log.warning("reconcile put off", subject=turn.subject_id, error=str(error))
+        return seconds
     log.error("reconcile failed", subject=turn.subject_id, exc_info=error)
     return seconds

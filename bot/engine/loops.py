@@ -11,6 +11,7 @@ from bot.engine.parts import Parts
 from bot.engine.retention import tidy
 from bot.engine.sweep import TIMER, sweep_if_due
 from bot.github.wire import LINES, GitHubError
+from bot.store.errors import TryAgainError
 
 DRAINS = 2 * LINES  # So that one installation can never hold them all for long.
 
@@ -57,5 +58,7 @@ async def _logging_errors(action: Callable[[], Awaitable[None]]) -> None:
         await action()
     except GitHubError as error:
         log.warning("GitHub is not answering", error=str(error))
+    except TryAgainError as error:
+        log.warning("background work put off", error=str(error))
     except Exception:
         log.exception("background work failed")

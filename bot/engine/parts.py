@@ -10,7 +10,7 @@ from bot.fleet.dispatch import Fleet
 from bot.github.app import GitHubApp, RepositoryApi, connect
 from bot.model import Subject
 from bot.settings import Settings
-from bot.store.database import Store, open_store
+from bot.store.database import Store, configured_store
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ async def assemble(
     settings: Settings, clock: Callable[[], float] = time.time
 ) -> AsyncIterator[Parts]:
     async with (
-        open_store(settings.data_dir) as store,
+        configured_store(settings) as store,
         connect(
             settings.github_api_url, settings.app_id, settings.private_key_pem, clock
         ) as github,

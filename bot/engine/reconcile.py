@@ -12,6 +12,7 @@ from bot.engine.runs import current_run
 from bot.engine.sighting import LookAgainError, Sighting, sight, sighting_of
 from bot.github.wire import GitHubError
 from bot.model import Act, Memory
+from bot.store.errors import TryAgainError
 
 MEMORY_SECONDS = 900
 
@@ -62,7 +63,7 @@ async def _advance(
         facts, decision = await settle(work, await gather(work, sighting.pull, people))
         facts = await autofix(work, facts, decision)
         account = await reports.account_of(work, facts, decision, people.permissions)
-    except GitHubError:
+    except (GitHubError, TryAgainError):
         raise
     except Exception:
         # Whatever the check said before may no longer be true.

@@ -61,12 +61,13 @@ class Fleet:
             probed = await note_probe(tx, machine, offer.health, now)
             await tx.runners.change(runner.name, offer=offer, listening_until=until)
             occupants = await tx.leases.occupants(runner.name)
-            gone = [occupant.id for occupant in occupants if occupant.id not in offer.holding]
-            for attempt_id in gone:
-                attempt = await tx.attempts.get(attempt_id)
+            if gone := [occupant for occupant in occupants if occupant.id not in offer.holding]:
+                await tx.locks.runs([occupant.run_id for occupant in gone])
+            for occupant in gone:
+                attempt = await tx.attempts.get(occupant.id)
                 assert attempt
                 await self._fault(tx, attempt, "The runner restarted, or lost the job.")
-                await tx.leases.vacate(attempt_id)
+                await tx.leases.vacate(attempt.id)
         if gone:
             self._announce()
         elif machine.listening_until <= now or not _is_as_it_was(machine, probed, offer):
@@ -117,6 +118,7 @@ class Fleet:
             # One transaction, so that no GPU is ever free with its last probe unrecorded.
             assert attempt.runner
             machine = await tx.runners.lock(attempt.runner)
+            await tx.locks.runs([attempt.run_id])
             counts = await tx.attempts.finish(attempt.id, result, now)
             if await tx.leases.vacate(attempt.id):
                 await note_result(tx, machine, attempt, result, now)
@@ -136,6 +138,8 @@ class Fleet:
             self._listening_since = now
         async with self.store.transaction() as tx:
             expired = await tx.leases.expired(now) if now - self._listening_since > lease else []
+            if expired:
+                await tx.locks.runs([attempt.run_id for attempt in expired])
             for attempt in expired:
                 await self._fault(tx, attempt, f"The runner was silent for {lease:g} seconds.")
         self._last_look = now
@@ -158,6 +162,7 @@ class Fleet:
         if not (attempt and attempt.phase is Phase.QUEUED and still_fits(placement, host, now)):
             return None
         assert attempt.task
+        await tx.locks.runs([attempt.run_id])
         if (await tx.pauses.of(attempt.task.repository_id)).reason is not None:
             return None
         gpus = [gpu for gpu in host.offer.gpus if gpu.id in placement.gpus]

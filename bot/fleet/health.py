@@ -67,6 +67,7 @@ async def accuse_gpus(store: Store, passed: Attempt, now: float) -> None:
 
 async def _accuse(tx: Transaction, failure: Attempt, witness: str, now: float) -> None:
     assert failure.runner and failure.finished_at
+    await tx.runners.lock_benching()
     machine = await tx.runners.lock(failure.runner)
     for gpu in failure.gpus:
         record = machine.record(gpu.id).accused(witness, failure.finished_at)
@@ -96,6 +97,7 @@ async def _excuse_failures(tx: Transaction, machine: Machine, gpu_id: str, now: 
             assert attempt.result
             reason = f"GPU {gpu_id} was taken out of service, since {record.bench.reason}."
             excuse = {"outcome": Outcome.MACHINE_FAULT, "reason": reason}
+            await tx.locks.runs([attempt.run_id])
             await tx.leases.overrule(attempt.id, attempt.result.model_copy(update=excuse))
             await tx.subjects.wake_run(attempt.run_id, now)
 

@@ -9,7 +9,7 @@ from bot.pipeline.expressions import ExpressionError, Scope, references
 from bot.pipeline.globs import matches
 from bot.pipeline.inputs import InputError, input_values
 from bot.pipeline.load import job_order
-from bot.pipeline.matrix import MatrixError, legs
+from bot.pipeline.matrix import MAX_NAME_CHARACTERS, MatrixError, legs
 from bot.policy.baselines import baseline_sides
 from bot.policy.facts import Facts
 from bot.policy.progress import attempted, behind_obstacle
@@ -56,6 +56,7 @@ class _Walk:
             self.statuses["(inputs)"] = JobStatus("(inputs)", "", failure)
             return
         suffix = ", ".join(f"{name}={value}" for name, value in variant.items())
+        suffix = suffix[:MAX_NAME_CHARACTERS]  # A name is a key in the database.
         found = obstacles(facts, inputs)
         done: dict[str, list[JobStatus]] = {}
         for job_id in job_order(facts.pipeline):

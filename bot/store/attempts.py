@@ -103,7 +103,7 @@ class Attempts(Queries):
         *,
         limit: int,
         events: Collection[Event] = (Event.PUSH,),
-        up_to_run: int = 2**31 - 1,
+        up_to_run: int = 2**63 - 1,
     ) -> list[PastAttempt]:
         """A job's latest finished attempts on a branch, oldest first."""
         rows = await self._rows(

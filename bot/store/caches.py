@@ -10,8 +10,6 @@ from bot.store.tables import caches
 
 
 class CacheEntry(Value):
-    scope: str
-    key: str
     blob: str
     sha256: str
     size: int
@@ -28,10 +26,13 @@ class Caches(Queries):
                 return entry
         return None
 
-    async def add(self, repository_id: int, entry: CacheEntry, now: float) -> bool:
+    async def add(
+        self, repository_id: int, scope: str, key: str, entry: CacheEntry, now: float
+    ) -> bool:
         """False if the key is taken: an entry never changes."""
+        await self._alone(f"caches of {repository_id}")  # So that an eviction counts every entry.
         return await self._insert_new(
-            caches, repository_id=repository_id, used_at=now, **dict(entry)
+            caches, repository_id=repository_id, scope=scope, key=key, used_at=now, **dict(entry)
         )
 
     async def forget(self, blobs: Sequence[str]) -> None:

@@ -1,25 +1,30 @@
 """Opens the database, brings it up to date, and hands out transactions."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, event
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+from sqlalchemy import Connection, exc
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
+from bot.settings import StorageSettings
 from bot.store.acts import Acts
 from bot.store.attempts import Attempts
 from bot.store.blobs import Blobs
 from bot.store.caches import Caches
+from bot.store.engines import postgresql, sqlite, will_pass
+from bot.store.errors import StoreError, TryAgainError
 from bot.store.flakes import Flakes
 from bot.store.folder_blobs import FolderBlobs
 from bot.store.leases import Leases
+from bot.store.locks import Locks
 from bot.store.overview import Overview
 from bot.store.pauses import Pauses
+from bot.store.queries import be_alone
 from bot.store.queue import Queue
 from bot.store.repositories import Repositories
 from bot.store.retention import Retention
@@ -27,12 +32,8 @@ from bot.store.runners import Runners
 from bot.store.runs import Runs
 from bot.store.secrets import Secrets
 from bot.store.sent import Sent
-from bot.store.subjects import Subjects
+from bot.store.subjects import Subjects, Turn
 from bot.store.vitals import Vitals
-
-
-class StoreError(Exception):
-    pass
 
 
 class Transaction:
@@ -42,6 +43,7 @@ class Transaction:
         self.caches = Caches(connection)
         self.flakes = Flakes(connection)
         self.leases = Leases(connection)
+        self.locks = Locks(connection)
         self.overview = Overview(connection)
         self.pauses = Pauses(connection)
         self.queue = Queue(connection)
@@ -55,51 +57,66 @@ class Transaction:
         self.vitals = Vitals(connection)
 
 
+@dataclass(frozen=True)
 class Store:
-    def __init__(self, engine: AsyncEngine, blobs: Blobs) -> None:
-        self.engine = engine
-        self.blobs = blobs
+    engine: AsyncEngine
+    blobs: Blobs
+    turn: Turn | None = None
+
+    def during(self, turn: Turn) -> "Store":
+        """Its transactions lock the turn's subject, and fail once the turn has passed on."""
+        return replace(self, turn=turn)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
         """Keep it short, and never nest two: SQLite has one connection."""
-        async with self.engine.begin() as connection:
-            yield Transaction(connection)
+        async with _begin(self.engine) as connection:
+            tx = Transaction(connection)
+            if self.turn and not await tx.locks.turn(self.turn.subject_id, self.turn.token):
+                raise TryAgainError("Another process has taken over the subject.")
+            yield tx
+
+
+def configured_store(settings: StorageSettings) -> AbstractAsyncContextManager[Store]:
+    database_url = settings.database_url and settings.database_url.get_secret_value()
+    return open_store(settings.data_dir, database_url or None, settings.storage_url)
 
 
 @asynccontextmanager
-async def open_store(data_dir: Path) -> AsyncIterator[Store]:
-    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    engine = _sqlite(data_dir / "flopgate.db")
+async def open_store(
+    data_dir: Path, database_url: str | None = None, storage_url: str | None = None
+) -> AsyncIterator[Store]:
+    """What has no URL is kept in the folder."""
+    if not (database_url and storage_url):
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    blobs = _s3_blobs(storage_url) if storage_url else FolderBlobs(data_dir)
+    engine = postgresql(database_url) if database_url else sqlite(data_dir / "flopgate.db")
     try:
-        async with engine.begin() as connection:
+        async with _begin(engine) as connection:
+            await be_alone(connection, "migrations")
             await connection.run_sync(_migrate)
-        yield Store(engine, FolderBlobs(data_dir))
+        yield Store(engine, blobs)
     finally:
         await engine.dispose()
 
 
-def _sqlite(path: Path) -> AsyncEngine:
-    url = URL.create("sqlite+aiosqlite", database=str(path))
-    # One connection: writers that queue here are far quicker than writers that poll a file lock.
-    engine = create_async_engine(
-        url, pool_size=1, max_overflow=0, pool_reset_on_return=None, connect_args={"timeout": 30}
-    )
+def _s3_blobs(url: str) -> Blobs:
+    from bot.store.s3_blobs import S3Blobs  # Only here, since its library takes memory.
 
-    @event.listens_for(engine.sync_engine, "connect")
-    def configure(connection: Any, _: Any) -> None:
-        connection.isolation_level = None
-        cursor = connection.cursor()
-        cursor.execute("PRAGMA journal_mode = WAL")
-        cursor.execute("PRAGMA foreign_keys = ON")
-        cursor.close()
+    return S3Blobs(url)
 
-    @event.listens_for(engine.sync_engine, "begin")
-    def begin(connection: Connection) -> None:
-        # Take the write lock first, so that another process cannot slip in after a read.
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
 
-    return engine
+@asynccontextmanager
+async def _begin(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
+    try:
+        async with engine.begin() as connection:
+            yield connection
+    except exc.DBAPIError as error:
+        if not will_pass(error):
+            raise
+        raise TryAgainError(f"The database failed: {error.orig}") from error
+    except (ConnectionError, TimeoutError, exc.TimeoutError) as error:
+        raise TryAgainError(f"The database is away: {str(error) or 'no answer'}") from error
 
 
 def _migrate(connection: Connection) -> None:

@@ -21,9 +21,8 @@ class Flakes(Queries):
         self, repository_id: int, sha: str, job: str, tests: Iterable[str], now: float
     ) -> None:
         for test in tests:
-            await self._insert_new(
-                flakes, repository_id=repository_id, job=job, test=test, sha=sha, seen_at=now
-            )
+            key = {"repository_id": repository_id, "job": job, "digest": test, "sha": sha}
+            await self._insert_new(flakes, **key, test=test, seen_at=now)
 
     async def since(
         self, repository_id: int, since: float, job: str | None = None, limit: int = 1000

@@ -1,12 +1,15 @@
 """Logs and archives as files in a folder, which several processes may share."""
 
 import asyncio
+import errno
 import os
-from collections.abc import AsyncIterable, AsyncIterator, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from bot.store.blobs import CHUNK_BYTES, Blobs
+from bot.store.errors import TryAgainError
 
 
 class FolderBlobs(Blobs):
@@ -23,7 +26,7 @@ class FolderBlobs(Blobs):
 
     async def append_log(self, attempt_id: str, offset: int, chunk: bytes) -> int:
         # Not in append mode: two processes that get the same chunk write it to the same place.
-        with open(os.open(self._log(attempt_id), os.O_WRONLY | os.O_CREAT, 0o666), "wb") as log:
+        with _needing_room(), open(self._log(attempt_id), "r+b", opener=_creating) as log:
             if offset <= (size := log.seek(0, os.SEEK_END)):
                 log.write(chunk[size - offset :])
             return log.tell()
@@ -40,11 +43,15 @@ class FolderBlobs(Blobs):
         return _read(archive, 0, archive.stat().st_size)
 
     async def write_archive(self, name: str, chunks: AsyncIterable[bytes]) -> int:
-        with NamedTemporaryFile(dir=self._archives, prefix="partial-", delete=False) as partial:
+        with (
+            _needing_room(),
+            NamedTemporaryFile(dir=self._archives, prefix="partial-", delete=False) as partial,
+        ):
             try:
                 async for chunk in chunks:
                     await asyncio.to_thread(partial.write, chunk)
                 partial.flush()
+                await asyncio.to_thread(os.fsync, partial.fileno())
                 Path(partial.name).replace(self._archives / name)
                 return partial.tell()
             finally:
@@ -56,6 +63,20 @@ class FolderBlobs(Blobs):
 
     def _log(self, attempt_id: str) -> Path:
         return self._logs / f"{attempt_id}.log"
+
+
+@contextmanager
+def _needing_room() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise TryAgainError(f"The data folder is full: {error.strerror}") from error
+        raise
+
+
+def _creating(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT, 0o666)
 
 
 def _size(file: Path) -> int | None:

@@ -16,6 +16,7 @@ class Occupant(Value):
     """An attempt that holds a part of a machine, from its claim to its clean-up."""
 
     id: str
+    run_id: int
     job: str
     runner: str
     gpus: list[Gpu]
@@ -44,7 +45,7 @@ class Leased(Attempt):
 
 class Leases(Queries):
     async def occupants(self, runner: str | None = None) -> list[Occupant]:
-        own = attempts.c["id", "job", "runner", "gpus", "started_at", "expected_seconds"]
+        own = attempts.c["id", "run_id", "job", "runner", "gpus", "started_at", "expected_seconds"]
         found = select(*own, *shapes.c["shape", "repository_id"]).join(shapes)
         found = found.where(attempts.c.occupying == true())
         return await self._all(

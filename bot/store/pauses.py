@@ -3,6 +3,7 @@
 from sqlalchemy import select, update
 
 from bot.model import Pause
+from bot.store.locks import locked_subjects
 from bot.store.queries import Queries
 from bot.store.tables import pauses, repositories, subjects
 
@@ -21,8 +22,6 @@ class Pauses(Queries):
     async def set(self, repository_id: int, reason: str | None, now: float) -> None:
         """None resumes. Wakes every subject that waits, since each of those has a deadline."""
         await self._upsert(pauses, {"repository_id": repository_id}, reason=reason, since=now)
-        await self._change(
-            update(subjects)
-            .where(subjects.c.repository_id == repository_id, subjects.c.due_at.is_not(None))
-            .values(wakes=subjects.c.wakes + 1, due_at=now)
-        )
+        waiting = (subjects.c.repository_id == repository_id) & subjects.c.due_at.is_not(None)
+        rows = update(subjects).where(subjects.c.id.in_(locked_subjects(waiting)))
+        await self._change(rows.values(wakes=subjects.c.wakes + 1, due_at=now))

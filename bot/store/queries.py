@@ -1,11 +1,12 @@
 """What the query classes share."""
 
 from collections.abc import Sequence
+from hashlib import sha256
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import Executable, RowMapping, Table
-from sqlalchemy.dialects import sqlite
+from sqlalchemy import BigInteger, Executable, RowMapping, Table, func, literal, select
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 M = TypeVar("M", bound=BaseModel)
@@ -40,8 +41,26 @@ class Queries:
 
     async def _insert_new(self, table: Table, **values: Any) -> bool:
         """False if such a row is there already."""
-        return await self._change(sqlite.insert(table).values(values).on_conflict_do_nothing())
+        return await self._change(self._insert(table).values(values).on_conflict_do_nothing())
 
     async def _upsert(self, table: Table, key: dict[str, Any], **values: Any) -> None:
-        insert = sqlite.insert(table).values(key | values)
+        insert = self._insert(table).values(key | values)
         await self._change(insert.on_conflict_do_update(index_elements=list(key), set_=values))
+
+    def _insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
+        return (postgresql if _is_shared(self._connection) else sqlite).insert(table)
+
+    async def _alone(self, topic: str) -> None:
+        await be_alone(self._connection, topic)
+
+
+async def be_alone(connection: AsyncConnection, topic: str) -> None:
+    """A lock on something that is no single row, until the transaction ends."""
+    if _is_shared(connection):
+        number = int.from_bytes(sha256(topic.encode()).digest()[:8], signed=True)
+        await connection.execute(select(func.pg_advisory_xact_lock(literal(number, BigInteger))))
+
+
+def _is_shared(connection: AsyncConnection) -> bool:
+    """SQLite runs one transaction at a time."""
+    return connection.dialect.name == "postgresql"

@@ -44,10 +44,10 @@ class Entry(Ticket):
 
 class Queue(Queries):
     async def shape_id(self, repository_id: int, shape: Shape) -> int:
-        key = {"repository_id": repository_id, "shape": shape}
-        await self._insert_new(shapes, **key)
-        found: int = await self._value(select(shapes.c.id).filter_by(**key))
-        return found
+        key = {"repository_id": repository_id, "digest": shape}
+        while not (found := await self._value(select(shapes.c.id).filter_by(**key))):
+            await self._insert_new(shapes, **key, shape=shape)
+        return int(found)
 
     async def shapes(self) -> dict[int, Shape]:
         """Those that have an attempt queued."""
@@ -98,6 +98,7 @@ class Queue(Queries):
         return await self._value(known) or []
 
     async def add_duration(self, repository_id: int, job: str, seconds: float) -> None:
+        await self._alone(f"durations of {repository_id} {job}")
         latest = [*await self.durations(repository_id, job), seconds][-REMEMBERED_DURATIONS:]
         await self._upsert(durations, {"repository_id": repository_id, "job": job}, seconds=latest)
 

@@ -27,13 +27,15 @@ class Repositories(Queries):
         second = float(int(now))
         marks = ("adopted_at", "pulls_until", "comments_until", "schedules_until")
         values = repository.model_dump() | {"installed": True}
-        row = update(repositories).where(repositories.c.id == repository.id)
-        private = repository.private or (False if live else repositories.c.private)
-        if not await self._change(row.values(values | {"private": private})):
-            await self._insert_new(repositories, **values, **dict.fromkeys(marks, second))
+        changes = {k: v for k, v in values.items() if k != "private" or v or live}
+        # Mostly nothing has changed, and then webhooks need not queue for the row.
+        if await self._value(select(repositories.c.id).filter_by(**changes)):
+            return
+        if not await self._insert_new(repositories, **values, **dict.fromkeys(marks, second)):
+            await self.mark(repository.id, **changes)
 
     async def keep_only(self, installed: Collection[int]) -> None:
-        gone = repositories.c.id.not_in(installed)
+        gone = repositories.c.id.not_in(installed) & repositories.c.installed
         await self._change(update(repositories).where(gone).values(installed=False))
 
     async def keep_only_accounts(self, logins: Collection[str]) -> None:

@@ -42,7 +42,7 @@ class Retention(Queries):
             .where(subjects.c.created_at < cutoff, subjects.c.due_at.is_(None))
             .where(~exists().where(runs.c.subject_id == subjects.c.id))
             .where(~exists().where(acts.c.subject_id == subjects.c.id))
-            .with_for_update()
+            .with_for_update(skip_locked=True)
         )
         # An open pull request keeps its approvals, and what the sweep compares it with.
         over = [row["id"] for row in idle if not (row["hint"] and row["hint"].open)]

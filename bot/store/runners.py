@@ -58,6 +58,10 @@ class Runners(Queries):
         row = await self._row(select(runners).filter_by(name=name).with_for_update())
         return Machine.model_validate(row)
 
+    async def lock_benching(self) -> None:
+        """So that two accusations do not each take the last GPU that can be spared."""
+        await self._alone("benching")
+
     async def change(self, name: str, **values: Any) -> None:
         await self._change(update(runners).filter_by(name=name).values(values))
 

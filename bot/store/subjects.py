@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import ColumnElement, case, exists, func, select, update
+from sqlalchemy import ColumnElement, and_, case, exists, func, select, update
 
 from bot.model import Event, Memory, Origin, PullRequest, PullState, Repository, Subject
+from bot.store.locks import locked_subjects
 from bot.store.queries import Queries
 from bot.store.tables import attempts, repositories, runs, subjects
 
@@ -30,11 +31,12 @@ class Subjects(Queries):
         return found
 
     async def pull_request(self, repository_id: int, number: int, now: float) -> int:
+        """Finds or makes the subject, and locks it."""
         key = {"repository_id": repository_id, "event": Event.PULL_REQUEST, "key": str(number)}
-        await self._insert_new(subjects, **key, created_at=now)
-        found = await self.find(repository_id, Event.PULL_REQUEST, str(number))
-        assert found
-        return found
+        same = and_(*(subjects.c[name] == value for name, value in key.items()))
+        while not (found := await self._value(locked_subjects(same))):
+            await self._insert_new(subjects, **key, created_at=now)
+        return int(found)
 
     async def start(
         self, repository_id: int, event: Event, key: str, origin: Origin, now: float
@@ -70,7 +72,7 @@ class Subjects(Queries):
     async def hear(self, repository_id: int, pull: PullRequest, now: float) -> int:
         """Notes what an event or a list says of a pull request, and wakes it."""
         subject_id = await self.pull_request(repository_id, pull.number, now)
-        await self.wake(subject_id, now)  # First, since it also locks the row.
+        await self.wake(subject_id, now)
         await self.observe(subject_id, pull, now, unless_older=True)
         return subject_id
 
@@ -154,7 +156,7 @@ class Subjects(Queries):
 
     async def take_turn(self, now: float, seconds: float) -> Turn | None:
         first = select(subjects.c.id).where(self._due(now)).order_by(subjects.c.due_at).limit(1)
-        token = uuid4().hex
+        first, token = first.with_for_update(skip_locked=True, key_share=True), uuid4().hex
         row = await self._row(
             update(subjects)
             .where(subjects.c.id == first.scalar_subquery())
@@ -183,6 +185,7 @@ class Subjects(Queries):
         writer = (subjects.c.repository_id == subject.repository.id) & (
             subjects.c.publishing == sha
         )
+        await self._alone(f"checks of {subject.repository.id} {sha}")
         lapsed = update(subjects).where(writer, subjects.c.lease_until <= now)
         await self._change(lapsed.values(publishing=None))
         if await self._value(select(exists().where(writer, subjects.c.id != subject.id))):
@@ -193,7 +196,8 @@ class Subjects(Queries):
     async def _wake(self, which: ColumnElement[bool], now: float, news: int = 1) -> None:
         due = case((subjects.c.due_at < now, subjects.c.due_at), else_=now)
         counts = {"wakes": subjects.c.wakes + 1, "news": subjects.c.news + news}
-        await self._change(update(subjects).where(which).values(**counts, due_at=due))
+        rows = update(subjects).where(subjects.c.id.in_(locked_subjects(which)))
+        await self._change(rows.values(**counts, due_at=due))
 
     async def _set(self, subject_id: int, **values: Any) -> None:
         await self._change(update(subjects).where(subjects.c.id == subject_id).values(values))

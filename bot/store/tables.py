@@ -2,21 +2,16 @@
 
 from typing import Any
 
-from pydantic import TypeAdapter
 from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
-    Dialect,
     Double,
     ForeignKey,
     Index,
-    Integer,
     LargeBinary,
     MetaData,
     Table,
-    Text,
-    TypeDecorator,
     UniqueConstraint,
 )
 
@@ -35,24 +30,7 @@ from bot.model import (
 from bot.policy.gpu_records import GpuRecord
 from bot.policy.shapes import Avoid, Shape
 from bot.protocol import ArtifactRef, Gpu, Health, Offer, Result, Task
-
-
-class Document(TypeDecorator[Any]):
-    """A typed value, kept as JSON."""
-
-    impl = Text
-    cache_ok = True
-
-    def __init__(self, kind: Any) -> None:
-        super().__init__()
-        self.kind = kind
-        self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
-
-    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
-        return None if value is None else self._adapter.dump_json(value).decode()
-
-    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else self._adapter.validate_json(value)
+from bot.store.columns import Digest, Document, Integer, Text
 
 
 def required(name: str, kind: Any, *constraints: Any, **options: Any) -> Column[Any]:
@@ -190,7 +168,8 @@ shapes = Table(
     Column("id", Integer, primary_key=True),
     repository_id(),
     required("shape", Document(Shape)),
-    UniqueConstraint("repository_id", "shape"),
+    required("digest", Digest(Shape)),
+    UniqueConstraint("repository_id", "digest"),
 )
 
 durations = Table(
@@ -256,9 +235,10 @@ flakes = Table(
     metadata,
     repository_id(primary_key=True),
     Column("job", Text, primary_key=True),
-    # Empty where the job names no test.
-    Column("test", Text, primary_key=True),
+    Column("digest", Digest(str), primary_key=True),
     Column("sha", Text, primary_key=True),
+    # Empty where the job names no test.
+    required("test", Text),
     required("seen_at", Double, index=True),
 )
 
@@ -266,7 +246,7 @@ image_pins = Table(
     "image_pins",
     metadata,
     Column("run_id", Integer, ForeignKey("runs.id"), primary_key=True),
-    Column("image", Text, primary_key=True),
+    Column("image", Digest(str), primary_key=True),
     required("digest", Text),
 )
 
@@ -305,8 +285,8 @@ caches = Table(
     "caches",
     metadata,
     repository_id(primary_key=True),
-    Column("scope", Text, primary_key=True),
-    Column("key", Text, primary_key=True),
+    Column("scope", Digest(str), primary_key=True),
+    Column("key", Digest(str), primary_key=True),
     required("blob", Text),
     required("sha256", Text),
     required("size", BigInteger),

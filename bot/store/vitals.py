@@ -13,6 +13,9 @@ class Backlog(Value):
 
 
 class Vitals(Queries):
+    async def ping(self) -> None:
+        await self._value(select(1))
+
     async def queue(self) -> Backlog:
         found = select(
             func.count().label("size"), func.min(attempts.c.created_at).label("oldest_at")

@@ -55,7 +55,7 @@ async def test_the_sweep_does_not_take_an_edited_comment_for_a_command(idle_repo
     assert await pr.labels() == set()
 
 
-async def test_installing_the_app_starts_nothing_until_the_next_activity(idle_repo, tmp_path):
+async def test_installing_the_app_starts_nothing_until_the_next_activity(idle_repo):
     repo = idle_repo
     await repo.stop_server()
     await repo.configure(gated())
@@ -63,7 +63,7 @@ async def test_installing_the_app_starts_nothing_until_the_next_activity(idle_re
     await pr.comment("/run-ci")
     await repo.github.webhooks.settled()
     repo.clock_offset = 2
-    await repo.start_server(data_dir=tmp_path / "fresh")
+    await repo.start_server(**await repo.fresh_storage())
 
     await repo.sweep()
     await repo.settled()

@@ -3,7 +3,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from bot.store.database import StoreError, open_store
+from bot.store.database import open_store
+from bot.store.errors import StoreError
 from bot.store.tables import metadata
 
 

@@ -25,6 +25,7 @@ from bot.service import in_background, serving
 from bot.settings import Settings
 from bot.store.secrets import Sealed, seal
 from bot.store.tables import subjects
+from tests.support.backends import backends
 from tests.support.openapi import violations
 
 QUICK = {
@@ -72,6 +73,10 @@ class World:
             port = int(self.access.bot_url.rpartition(":")[2])
             self.listener = socket.create_server(("127.0.0.1", port))
         await self._server.enter_async_context(serving(self.parts, self.listener))
+
+    async def fresh_storage(self):
+        """The settings of a server that knows nothing yet, good until it is stopped."""
+        return await self._server.enter_async_context(backends.settings(self.folder / "fresh"))
 
     async def stop_server(self):
         await self._server.aclose()
@@ -171,8 +176,9 @@ async def open_world(folder, **github_options):
         async with (
             stand_in(folder, bot_url, **github_options) as (github, access, values),
             open_project(access, folder / "clone", patience=40) as project,
+            backends.settings(values["data_dir"]) as storage,
         ):
-            world = World(folder, github, project, values | QUICK, listener)
+            world = World(folder, github, project, values | storage | QUICK, listener)
             try:
                 await world.start_server()
                 await world.until(lambda: _is_swept(world))

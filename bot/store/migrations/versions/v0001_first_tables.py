@@ -27,7 +27,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "runners",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("token_hash", sa.Text(), nullable=True),
         sa.Column("repositories", sa.Text(), nullable=False),
@@ -37,7 +37,7 @@ def upgrade() -> None:
         sa.Column("records", sa.Text(), nullable=False),
         sa.Column("drained", sa.Text(), nullable=True),
         sa.Column("listening_until", sa.Double(), nullable=False),
-        sa.Column("declines", sa.Integer(), nullable=False),
+        sa.Column("declines", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("resting_until", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("name"),
@@ -79,14 +79,15 @@ def upgrade() -> None:
         "flakes",
         sa.Column("repository_id", sa.BigInteger(), nullable=False),
         sa.Column("job", sa.Text(), nullable=False),
-        sa.Column("test", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("sha", sa.Text(), nullable=False),
+        sa.Column("test", sa.Text(), nullable=False),
         sa.Column("seen_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(
             ["repository_id"],
             ["repositories.id"],
         ),
-        sa.PrimaryKeyConstraint("repository_id", "job", "test", "sha"),
+        sa.PrimaryKeyConstraint("repository_id", "job", "digest", "sha"),
     )
     op.create_index(op.f("ix_flakes_seen_at"), "flakes", ["seen_at"], unique=False)
     op.create_table(
@@ -130,19 +131,20 @@ def upgrade() -> None:
     )
     op.create_table(
         "shapes",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("repository_id", sa.BigInteger(), nullable=False),
         sa.Column("shape", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(
             ["repository_id"],
             ["repositories.id"],
         ),
         sa.PrimaryKeyConstraint("id"),
-        sa.UniqueConstraint("repository_id", "shape"),
+        sa.UniqueConstraint("repository_id", "digest"),
     )
     op.create_table(
         "subjects",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("repository_id", sa.BigInteger(), nullable=False),
         sa.Column("event", sa.Text(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
@@ -153,13 +155,13 @@ def upgrade() -> None:
         sa.Column("hint_at", sa.Double(), nullable=False),
         sa.Column("head_since", sa.Double(), nullable=True),
         sa.Column("doubted_since", sa.Double(), nullable=True),
-        sa.Column("doubts", sa.Integer(), nullable=False),
-        sa.Column("news", sa.Integer(), nullable=False),
+        sa.Column("doubts", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("news", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("memory", sa.Text(), nullable=True),
         sa.Column("remembered_at", sa.Double(), nullable=True),
-        sa.Column("wakes", sa.Integer(), nullable=False),
+        sa.Column("wakes", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("due_at", sa.Double(), nullable=True),
-        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("failures", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("lease_token", sa.Text(), nullable=True),
         sa.Column("lease_until", sa.Double(), nullable=False),
         sa.Column("publishing", sa.Text(), nullable=True),
@@ -180,8 +182,10 @@ def upgrade() -> None:
     op.create_index(op.f("ix_subjects_remembered_at"), "subjects", ["remembered_at"], unique=False)
     op.create_table(
         "acts",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("subject_id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column(
+            "subject_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+        ),
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("act", sa.Text(), nullable=False),
         sa.Column("applied_at", sa.Double(), nullable=True),
@@ -199,7 +203,9 @@ def upgrade() -> None:
     op.create_index(op.f("ix_acts_subject_id"), "acts", ["subject_id"], unique=False)
     op.create_table(
         "approvals",
-        sa.Column("subject_id", sa.Integer(), nullable=False),
+        sa.Column(
+            "subject_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+        ),
         sa.Column("sha", sa.Text(), nullable=False),
         sa.Column("approved_by", sa.Text(), nullable=False),
         sa.Column("approved_at", sa.Double(), nullable=False),
@@ -211,8 +217,10 @@ def upgrade() -> None:
     )
     op.create_table(
         "runs",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("subject_id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column(
+            "subject_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+        ),
         sa.Column("head_sha", sa.Text(), nullable=False),
         sa.Column("author", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
@@ -235,7 +243,9 @@ def upgrade() -> None:
     op.create_index(op.f("ix_runs_subject_id"), "runs", ["subject_id"], unique=False)
     op.create_table(
         "sent_comments",
-        sa.Column("subject_id", sa.Integer(), nullable=False),
+        sa.Column(
+            "subject_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+        ),
         sa.Column("marker", sa.Text(), nullable=False),
         sa.Column("comment_id", sa.BigInteger(), nullable=True),
         sa.Column("body", sa.Text(), nullable=False),
@@ -247,16 +257,16 @@ def upgrade() -> None:
     )
     op.create_table(
         "attempts",
-        sa.Column("place", sa.Integer(), nullable=False),
+        sa.Column("place", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("job", sa.Text(), nullable=False),
-        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("phase", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
-        sa.Column("shape_id", sa.Integer(), nullable=True),
+        sa.Column("shape_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
         sa.Column("author", sa.Text(), nullable=True),
-        sa.Column("priority", sa.Integer(), nullable=True),
+        sa.Column("priority", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
         sa.Column("turn", sa.Double(), nullable=True),
         sa.Column("turn_ends", sa.Double(), nullable=True),
         sa.Column("expected_seconds", sa.Double(), nullable=True),
@@ -307,7 +317,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_attempts_started_at"), "attempts", ["started_at"], unique=False)
     op.create_table(
         "image_pins",
-        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("image", sa.Text(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(

@@ -1,0 +1,59 @@
+"""Column types that hold the same values in SQLite and in PostgreSQL."""
+
+from hashlib import sha256
+from typing import Any
+
+import sqlalchemy
+from pydantic import TypeAdapter
+from sqlalchemy import Dialect, TypeDecorator
+
+# 64 bits in both. SQLite numbers rows by itself only if the type is spelled INTEGER.
+Integer = sqlalchemy.BigInteger().with_variant(sqlalchemy.Integer(), "sqlite")
+
+_ESCAPE = "\uffff"  # Unicode sets it aside for a program's own use.
+
+
+class Text(TypeDecorator[str]):
+    """Any text. PostgreSQL refuses NUL, so that is stored escaped."""
+
+    impl = sqlalchemy.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace(_ESCAPE, f"{_ESCAPE}1").replace("\0", f"{_ESCAPE}0")
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace(f"{_ESCAPE}0", "\0").replace(f"{_ESCAPE}1", _ESCAPE)
+
+
+class Document(TypeDecorator[Any]):
+    """A typed value, kept as JSON."""
+
+    impl = sqlalchemy.Text
+    cache_ok = True
+
+    def __init__(self, kind: Any) -> None:
+        super().__init__()
+        self.kind = kind
+        self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else self._adapter.dump_json(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else self._adapter.validate_json(value)
+
+
+class Digest(Document):
+    """A value of any length as a key: PostgreSQL indexes 2,704 bytes at most.
+
+    It can be compared with a value, but not read back.
+    """
+
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str:
+        return sha256(self._adapter.dump_json(value)).hexdigest()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> None:
+        return None

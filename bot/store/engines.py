@@ -1,0 +1,91 @@
+"""Connections to SQLite and to PostgreSQL."""
+
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, event
+from sqlalchemy.exc import DBAPIError, DisconnectionError
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+from bot.store.errors import StoreError
+
+CONNECTIONS = 10
+PATIENCE_SECONDS = 30
+
+_PASSING_IN_SQLITE = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR")
+# Classes of SQLSTATE: connection, idle too long, deadlock, disk or memory, shutdown, input/output.
+_PASSING_IN_POSTGRESQL = ("08", "25P03", "40", "53", "57", "58")
+
+
+def sqlite(path: Path) -> AsyncEngine:
+    url = URL.create("sqlite+aiosqlite", database=str(path))
+    # One connection: writers that queue here are far quicker than writers that poll a file lock.
+    engine = create_async_engine(
+        url,
+        pool_size=1,
+        max_overflow=0,
+        pool_reset_on_return=None,
+        hide_parameters=True,
+        connect_args={"timeout": PATIENCE_SECONDS},
+    )
+
+    @event.listens_for(engine.sync_engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        connection.isolation_level = None
+        cursor = connection.cursor()
+        cursor.execute("PRAGMA journal_mode = WAL")
+        cursor.execute("PRAGMA foreign_keys = ON")
+        cursor.close()
+
+    @event.listens_for(engine.sync_engine, "begin")
+    def begin(connection: Connection) -> None:
+        # Take the write lock first, so that another process cannot slip in after a read.
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    return engine
+
+
+def postgresql(url: str) -> AsyncEngine:
+    if not url.startswith(("postgres://", "postgresql://")):
+        raise StoreError("FLOPGATE_DATABASE_URL must start with postgresql:// or postgres://")
+    import asyncpg  # Only here, so that a server on SQLite does not hold it in memory.
+
+    async def connect() -> Any:
+        try:
+            # asyncpg reads the URL itself, since it knows `sslmode` and the rest of libpq's keys.
+            connection = await asyncpg.connect(
+                url, timeout=PATIENCE_SECONDS, command_timeout=2 * PATIENCE_SECONDS
+            )
+            # A frozen process must not keep its locks.
+            await connection.execute(
+                f"SET idle_in_transaction_session_timeout = '{PATIENCE_SECONDS}s'"
+            )
+        except (asyncpg.PostgresError, asyncpg.InterfaceError, OSError, ValueError) as error:
+            raise ConnectionError(f"cannot connect to PostgreSQL: {error}") from error
+        return connection
+
+    engine = create_async_engine(
+        "postgresql+asyncpg://",
+        async_creator=connect,
+        isolation_level="READ COMMITTED",
+        pool_size=CONNECTIONS,
+        max_overflow=0,
+        hide_parameters=True,
+    )
+
+    @event.listens_for(engine.sync_engine, "checkout")
+    def replace_if_closed(connection: Any, *_: Any) -> None:
+        """After a restart of PostgreSQL. Unlike a ping, this costs no round trip."""
+        if connection.driver_connection.is_closed():
+            raise DisconnectionError
+
+    return engine
+
+
+def will_pass(error: DBAPIError) -> bool:
+    """Whether the same transaction could succeed later."""
+    return (
+        error.connection_invalidated
+        or getattr(error.orig, "sqlite_errorname", "").startswith(_PASSING_IN_SQLITE)
+        or (getattr(error.orig, "sqlstate", None) or "").startswith(_PASSING_IN_POSTGRESQL)
+    )

@@ -1,0 +1,9 @@
+"""What can go wrong with the database and the blobs."""
+
+
+class StoreError(Exception):
+    pass
+
+
+class TryAgainError(StoreError):
+    """The work was sound, but a service is away or full, or another process came first."""
