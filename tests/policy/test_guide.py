@@ -1,0 +1,12 @@
+from bot.pipeline.load import parse
+from bot.policy.commands import commands_of
+from bot.render import macro
+from tests.service.pipelines import gated
+from tests.support.needs import ROOT
+
+
+def test_the_guide_shows_the_command_table():
+    commands = list(commands_of(parse(gated().encode())).values())
+    table = macro("replies.md.j2", "help", commands=commands, aliases={}).partition("\n\n")[0]
+
+    assert table in (ROOT / "docs/pull-requests.md").read_text(), f"Paste this in:\n{table}"
