@@ -48,7 +48,7 @@ class Queries:
         await self._change(insert.on_conflict_do_update(index_elements=list(key), set_=values))
 
     def _insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
-        return (postgresql if _is_shared(self._connection) else sqlite).insert(table)
+        return postgresql.insert(table) if _is_shared(self._connection) else sqlite.insert(table)
 
     async def _alone(self, topic: str) -> None:
         await be_alone(self._connection, topic)
