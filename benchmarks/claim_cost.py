@@ -10,6 +10,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import click
+from pydantic import SecretStr
 
 from benchmarks.fleet_simulation import offer_of
 from benchmarks.workload import AUTHORS
@@ -55,7 +56,10 @@ async def fleet_with_queue(length: int) -> AsyncIterator[Fleet]:
         async with open_store(Path(folder)) as store:
             await _fill(store, length)
             # The settings of the App play no part in a claim.
-            fleet = Fleet(store, Settings.model_construct(), lambda: 1e9, Bell())
+            settings = Settings.model_construct(
+                app_id=0, webhook_secret=SecretStr(""), public_url=""
+            )
+            fleet = Fleet(store, settings, lambda: 1e9, Bell())
             for number in range(4):
                 async with store.transaction() as tx:
                     await tx.runners.register(f"host-{number}", ["*"])

@@ -8,11 +8,13 @@ import psutil
 from bot.pipeline.schema import PIPELINE_PATH
 from bot.sandbox.actors import Access, open_project
 from tests.service.pipelines import job, pipeline
-from tests.support.processes import FLOPGATE, flopgate, running
+from tests.support.processes import FLOPGATE, flopgate, free_port, running
 
 
 async def test_the_demo_goes_from_a_closed_gate_to_a_measured_slowdown():
-    code, output, errors = await flopgate("demo")
+    closed = f"127.0.0.1:{free_port()}"
+    stray = {"DATABASE_URL": f"postgres://{closed}", "REDIS_URL": f"redis://{closed}"}
+    code, output, errors = await flopgate("demo", env=stray)
 
     assert code == 0, errors
     story = ["action_required", "/run-ci", "failure", "success", "/run-ci-extra", "regressed"]
@@ -27,6 +29,7 @@ async def test_the_sandbox_serves_a_script_and_sigterm_ends_all_of_it(tmp_path):
                 await asyncio.sleep(0.05)
         access = Access.model_validate_json(file.read_text())
         assert set(access.tokens) == {"admin", "writer", "triager", "outsider"}
+        assert "export FLOPGATE_DATABASE_URL=''" in file.with_name("sandbox.env").read_text()
         async with open_project(access, tmp_path / "clone") as project:
             script = f"echo $$ > {pid_file}.new; mv {pid_file}.new {pid_file}; exec sleep 600"
             await project.push(
