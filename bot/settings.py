@@ -74,7 +74,7 @@ class StorageSettings(BaseModel):
 
     data_dir: Path = Path("flopgate-data")
     database_url: Annotated[SecretStr, AfterValidator(_database_url)] | None = None
-    storage_url: str | None = None
+    storage_url: Annotated[str, Field(pattern="^s3://[^@]+$")] | None = None
     secret_key: Annotated[SecretStr, Field(min_length=32)] | None = None
 
 

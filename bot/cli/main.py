@@ -11,6 +11,7 @@ COMMANDS = {
     "check": "check",
     "compare": "results",
     "demo": "sandbox",
+    "doctor": "doctor",
     "fleet": "fleet",
     "import": "importer",
     "plan": "plan",

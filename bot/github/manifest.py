@@ -10,6 +10,7 @@ from pydantic import AliasPath, BaseModel, ConfigDict, Field
 from ruamel.yaml import YAML
 
 from bot.github.app import TIMEOUT_SECONDS
+from bot.github.users import CALLBACK_PATH
 from bot.github.wire import GitHubError, Wire
 
 LONGEST_NAME = 34
@@ -26,7 +27,7 @@ class Manifest(BaseModel):
         return self.model_dump() | {
             "url": public_url,
             "hook_attributes": {"url": f"{public_url}/webhook", "active": True},
-            "callback_urls": [f"{public_url}/auth/callback"],
+            "callback_urls": [public_url + CALLBACK_PATH],
         }
 
 

@@ -1,0 +1,20 @@
+# The server and its workers. docs/operating.md says how to run it.
+ARG BASE=python:3.13-slim-bookworm
+
+FROM $BASE AS build
+WORKDIR /source
+COPY . .
+RUN python3 -m venv /opt/flopgate \
+ && /opt/flopgate/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM $BASE
+RUN useradd --uid 10001 --user-group --no-create-home flopgate \
+ && install -d -m 700 -o flopgate -g flopgate /data
+COPY --from=build /opt/flopgate /opt/flopgate
+ENV PATH=/opt/flopgate/bin:$PATH FLOPGATE_DATA_DIR=/data FLOPGATE_HOST=0.0.0.0
+USER 10001:10001
+WORKDIR /data
+VOLUME /data
+EXPOSE 8080
+ENTRYPOINT ["flopgate"]
+CMD ["serve"]

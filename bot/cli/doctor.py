@@ -1,0 +1,60 @@
+"""`flopgate doctor`."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import AsyncIterator
+
+import click
+
+from bot.cli.process import log_to_stderr, run_until_signalled
+from bot.doctor.finding import Finding, Level
+from bot.doctor.machine import examine_machine, reach_server
+from bot.settings import NoSettingsError, Settings, SettingsError, from_environment, settings_file
+
+COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
+
+
+@click.command()
+@click.option("--host-jobs", is_flag=True, help="The runner here has this flag: no Docker needed.")
+def doctor(host_jobs: bool) -> None:
+    """Check a server or a GPU machine, and say how to fix each fault."""
+    log_to_stderr(logging.WARNING)
+    counts = run_until_signalled(show(examine(host_jobs)))
+    if counts is None:
+        raise click.Abort
+    click.echo(f"\nFaults: {counts['fault']}. Warnings: {counts['warning']}.")
+    if counts["fault"]:
+        raise SystemExit(1)
+
+
+async def examine(host_jobs: bool) -> AsyncIterator[Finding]:
+    on_server, file = True, settings_file()
+    try:
+        settings = from_environment(Settings)
+    except NoSettingsError:
+        on_server = False
+        yield Finding("skipped", "settings", f"No {file}, so this is checked as a GPU machine.")
+    except SettingsError as error:
+        for line in str(error).splitlines():
+            yield Finding("fault", "settings", line, f"Put it right in {file} or the environment.")
+    else:
+        from bot.doctor.server import examine_server  # Seconds that a GPU machine need not spend.
+
+        async for finding in examine_server(settings):
+            yield finding
+    if server := os.environ.get("FLOPGATE_SERVER"):
+        yield await reach_server(server)
+    async for finding in examine_machine(host_jobs=host_jobs, on_server=on_server):
+        yield finding
+
+
+async def show(findings: AsyncIterator[Finding]) -> Counter[Level]:
+    counts: Counter[Level] = Counter()
+    async for finding in findings:
+        counts[finding.level] += 1
+        level = click.style(f"{finding.level:<8}", fg=COLOURS.get(finding.level))
+        click.echo(f"{level} {finding.topic:<13} {' '.join(finding.text.split())}")
+        if finding.level in ("warning", "fault"):
+            click.echo(f"{'':<22} Fix: {finding.fix}")
+    return counts

@@ -1,0 +1,1 @@
+"""What `flopgate doctor` looks at."""

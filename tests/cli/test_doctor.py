@@ -1,0 +1,133 @@
+"""`flopgate doctor`."""
+
+import os
+import re
+
+import pytest
+
+from bot.cli import doctor
+from bot.doctor.app import installation_problem
+from bot.github.manifest import manifest
+from bot.github.registration import Installation
+from tests.runner.drivers import GIB, Nvml
+from tests.support.docker import require_docker
+from tests.support.processes import flopgate, free_port, redis_server
+
+
+@pytest.fixture
+def examine(monkeypatch, capsys):
+    """Runs it in this process, which saves a second each time. Returns each topic's report."""
+
+    async def run(env, *, host_jobs=False):
+        with monkeypatch.context() as patch:
+            for name in [name for name in os.environ if name.startswith("AWS_")]:
+                patch.delenv(name)  # The developer's own must not lead anywhere else.
+            for name, value in env.items():
+                patch.setenv(name, value)
+            await doctor.show(doctor.examine(host_jobs))
+        return report(capsys.readouterr().out)
+
+    return run
+
+
+def report(output):
+    found = {}
+    for level, topic, text in re.findall(
+        r"^(\w+) +(\w+(?: \d)?) +(.*(?:\n +Fix: .*)?)", output, re.M
+    ):
+        found[topic] = found.get(topic, "") + f"{level}: {' '.join(text.split())}\n"
+    return found
+
+
+def faults(found):
+    return {topic for topic, text in found.items() if "fault:" in text}
+
+
+async def test_a_sound_server_passes_and_each_fault_is_named_with_its_fix(idle_repo, examine):
+    repo, github, redis_port = idle_repo, idle_repo.github, free_port()
+    env = repo.environment
+    await repo.push({"a.py": "1"})
+    await repo.settled()
+    async with redis_server(redis_port):
+        code, output, _ = await flopgate(
+            "doctor", "--host-jobs", env=env | {"REDIS_URL": f"redis://127.0.0.1:{redis_port}"}
+        )
+    passed = {topic for topic, text in report(output).items() if text.startswith("ok")}
+    topics = "key permissions webhook delivery installation address database storage Redis"
+    assert (code, set(topics.split()) - passed) == (0, set()), output
+
+    closed, file = f"127.0.0.1:{free_port()}", env["FLOPGATE_PRIVATE_KEY_FILE"]
+    (damaged := repo.folder / "damaged").mkdir()
+    (damaged / "flopgate.db").write_text("Not a database.")
+    for name, value, topics, fix in [
+        ("APP_ID", "2", {"key"}, "Check FLOPGATE_APP_ID"),
+        ("APP_ID", "", {"settings"}, "FLOPGATE_APP_ID is not set"),
+        ("GITHUB_API_URL", f"http://{closed}", {"GitHub"}, "FLOPGATE_GITHUB_API_URL"),
+        ("PUBLIC_URL", f"http://{closed}", {"webhook", "address"}, "Start `flopgate serve`"),
+        ("WEBHOOK_SECRET", "hunter2", {"address"}, "this FLOPGATE_WEBHOOK_SECRET"),
+        ("ACCOUNTS", "acne", {"installation"}, "/apps/flopgate/installations/new"),
+        ("DATA_DIR", f"{file}/data", {"database"}, "FLOPGATE_DATA_DIR"),
+        ("DATA_DIR", str(damaged), {"database"}, "file is not a database"),
+        ("DATABASE_URL", f"postgresql://me:hunter2@{closed}/x", {"database"}, "Start PostgreSQL"),
+        ("STORAGE_URL", "s3://me:hunter2@logs", {"settings"}, "FLOPGATE_STORAGE_URL"),
+        ("REDIS_URL", f"redis://:hunter2@{closed}", {"Redis"}, "Start Redis"),
+    ]:
+        found = await examine(env | {f"FLOPGATE_{name}": value}, host_jobs=True)
+        assert (faults(found), fix in str(found), "hunter2" in str(found)) == (
+            topics,
+            True,
+            False,
+        ), found
+
+    app = github._world.app
+    app.permissions = app.permissions | {"contents": "read", "checks": "read"}
+    app.events = [event for event in app.events if event != "issue_comment"]
+    app.webhook_secret = "another"
+    await github.webhooks.send(github.webhooks.log[-1])
+    bucket = {"FLOPGATE_STORAGE_URL": "s3://logs", "AWS_ENDPOINT_URL": github.web_url}
+    bucket |= dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], "unknown")
+    found = await examine(env | bucket | {"FLOPGATE_ACCOUNTS": "acme,acne"}, host_jobs=True)
+    assert faults(found) == {"permissions", "events", "delivery", "storage"}
+    assert "Create the bucket" in found["storage"]
+    assert "fault: `checks` is read" in found["permissions"]
+    assert "warning: `contents` is read, but autofixes" in found["permissions"]
+    assert "does not hear issue_comment." in found["events"]
+    assert "the same secret" in found["delivery"]
+    assert "without the App: acne" in found["installation"]
+
+    wanted = manifest()
+    current = Installation(
+        id=1, html_url="URL", permissions=wanted.default_permissions, events=wanted.default_events
+    )
+    for change, text in [
+        ({"permissions": {}}, "not accepted"),
+        ({"suspended_at": "x"}, "suspended"),
+    ]:
+        each = current.model_copy(update=change)
+        assert text in installation_problem(each, current, repo.parts.settings).text
+
+
+async def test_a_gpu_machine_needs_no_server_settings(examine, tmp_path, monkeypatch):
+    require_docker()
+    nvml = Nvml(tmp_path / "nvml", monkeypatch)
+    found = await examine({"DATABASE_URL": "mysql://another-program"})
+    assert faults(found) == set()
+    assert found["settings"].startswith("skipped") and found["git"].startswith("ok")
+    assert "3 found. Labels: nvidia, h100" in found["GPUs"]
+    assert "It answers" in found["Docker"]
+
+    no_docker = {"DOCKER_HOST": f"unix://{tmp_path}/absent"}
+    nvml.change(1, used=40 * GIB, pids=[4242])
+    nvml.change(2, errors=2)
+    server = {"FLOPGATE_SERVER": f"http://127.0.0.1:{free_port()}"}
+    code, output, _ = await flopgate("doctor", env=no_docker | server)
+    found = report(output)
+    assert (code, faults(found)) == (1, {"GPU 2", "Docker", "server"}), output
+    assert "warning: 50% of its memory is held by process 4242" in found["GPU 1"]
+    assert "--exclude-gpu 2" in found["GPU 2"]
+
+    nvml.change_driver(init="!Unknown")
+    assert faults(await examine(no_docker | {"PATH": str(tmp_path)}, host_jobs=True)) == {
+        "GPUs",
+        "git",
+    }
