@@ -1,6 +1,7 @@
 """The one template loader. In Markdown and HTML alike, a value is text unless marked otherwise."""
 
 import re
+from datetime import UTC, datetime
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -60,6 +61,25 @@ def _percent(fraction: float | None) -> Markup:
     return Markup("–" if fraction is None else f"{fraction:+.1%}")
 
 
+def _duration(seconds: float, rough: bool = False) -> str:
+    """In its two largest units, or in one if `rough`."""
+    left = max(0, int(seconds))
+    parts: list[str] = []
+    for unit, size in {"d": 86_400, "h": 3600, "min": 60, "s": 1}.items():
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count} {unit}")
+    return " ".join(parts[: 1 if rough else 2]) or "0 s"
+
+
+def _hours(hours: float) -> str:
+    return f"{hours:,.1f}" if hours >= 0.1 else "< 0.1"
+
+
+def _moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
 def _environment(**options: Any) -> Environment:
     environment = Environment(
         loader=PackageLoader("templates", ""),
@@ -74,6 +94,9 @@ def _environment(**options: Any) -> Environment:
         "block": _block,
         "figure": _figure,
         "percent": _percent,
+        "duration": _duration,
+        "hours": _hours,
+        "moment": _moment,
     }
     return environment
 

@@ -30,14 +30,14 @@ def sandbox(folder: Path, gpus: int | None) -> None:
 
 
 @click.command()
-@click.option("--stay", is_flag=True, help="Keep serving afterwards, so that the links work.")
+@click.option("--stay", is_flag=True, help="Then serve a pull request to try in a browser.")
 def demo(stay: bool) -> None:
     """Play one pull request, from a closed gate to a benchmark table."""
     log_to_stderr(logging.WARNING)
 
     async def show(folder: Path) -> None:
         async with open_sandbox(folder, gpus=[]) as access:
-            await play(access, folder / "clone", click.echo)
+            await play(access, folder / "clone", click.echo, invite=stay)
             if stay:
                 click.echo(f"Still serving; {folder / 'sandbox.json'} says how. Ctrl-C ends it.")
                 await asyncio.Event().wait()

@@ -30,6 +30,15 @@ class Credentials:
         self._callers[token] = Caller(user, token=token)
         return token
 
+    def user_access_token(self, user: Account) -> str:
+        """For the App, to act on behalf of a user who has authorized it."""
+        token = f"ghu_{secrets.token_hex(18)}"
+        self._callers[token] = Caller(user, token=token)
+        return token
+
+    def revoke_user_access_tokens(self) -> None:
+        self._callers = {key: each for key, each in self._callers.items() if key[:4] != "ghu_"}
+
     def installation_token(
         self,
         installation: Installation,

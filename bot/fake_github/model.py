@@ -46,6 +46,9 @@ class App:
     webhook_secret: str = ""
     permissions: dict[str, str] = field(default_factory=dict)
     events: list[str] = field(default_factory=list)
+    client_id: str = ""
+    client_secret: str = ""
+    callback_urls: list[str] = field(default_factory=list)
 
     @property
     def granted(self) -> dict[str, str]:

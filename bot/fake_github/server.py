@@ -8,6 +8,7 @@ from pathlib import Path
 from aiohttp import web
 
 from bot.fake_github import merge_queue, pull_requests
+from bot.fake_github.browser import browser_routes
 from bot.fake_github.faults import Faults
 from bot.fake_github.limits import Limits
 from bot.fake_github.model import ROLES, App, Installation, Site
@@ -44,7 +45,7 @@ class FakeGitHub:
             world = World(Path(root_dir), Site(origin, origin + api_prefix), app)
             github = cls(world, api_prefix)
             application = web.Application(client_max_size=LARGEST_REQUEST)
-            application.add_routes(form_routes(world))
+            application.add_routes([*form_routes(world), *browser_routes(world, github.faults)])
             application.add_routes([*SmartHttp(world).routes(), github._gateway.route()])
             runner = web.AppRunner(application, access_log=None, shutdown_timeout=5)
             await runner.setup()
@@ -70,6 +71,10 @@ class FakeGitHub:
     def expire_tokens(self) -> None:
         """Ends every installation token handed out so far."""
         self._world.credentials.revoke_installation_tokens()
+
+    def revoke_authorizations(self) -> None:
+        """As if every user had withdrawn their consent to the App."""
+        self._world.credentials.revoke_user_access_tokens()
 
     async def create_repository(
         self,
@@ -104,6 +109,12 @@ class FakeGitHub:
             roles[user] = role
         else:
             raise ValueError(f"{role!r} is not one of {', '.join(ROLES)}")
+
+    def set_private(self, full_name: str, private: bool) -> None:
+        repository = self._world.repository(full_name)
+        repository.private = private
+        action = {"action": "privatized" if private else "publicized"}
+        self._world.announce("repository", repository, repository.owner, action)
 
     def set_team(self, organisation: str, slug: str, logins: Iterable[str]) -> None:
         self._world.account(organisation).teams[slug] = {login.lower() for login in logins}

@@ -14,6 +14,7 @@ from bot.github.code import Code
 from bot.github.conversation import Conversation
 from bot.github.pulls import Pulls
 from bot.github.registration import Registration
+from bot.github.users import Users
 from bot.github.wire import SharedTransport, Wire
 from bot.model import Budget, Repository
 
@@ -53,6 +54,7 @@ class GitHubApp:
         self.registration = Registration(self._own)
         self._clock = clock
         self._anonymous: GitHub[Any] = kit()
+        self.users = Users(self._anonymous, api_url, clock)
         self._installations: dict[int, Wire] = {}
 
     def api(self, repository: Repository) -> RepositoryApi:

@@ -52,6 +52,9 @@ async def stand_in(
         webhook_secret=secret,
         permissions=wanted.default_permissions,
         events=wanted.default_events,
+        client_id=f"Iv1.{token_hex(8)}",
+        client_secret=token_hex(20),
+        callback_urls=wanted.for_server(bot_url)["callback_urls"],
     )
     key_file = folder / "app-key.pem"
     key_file.write_bytes(_key().private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
@@ -77,6 +80,8 @@ async def stand_in(
             "app_id": str(app.id),
             "private_key_file": str(key_file),
             "webhook_secret": secret,
+            "client_id": app.client_id,
+            "client_secret": app.client_secret,
             "secret_key": token_hex(32),
             "github_api_url": github.api_url,
             "public_url": bot_url,

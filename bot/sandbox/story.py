@@ -9,9 +9,10 @@ from textwrap import indent
 from bot.sandbox.actors import Access, Pull, files_under, open_project
 
 LIBRARY = Path(__file__).parent / "library"
+INVITATION = "Is it faster in tiles? Comment `/run-ci-extra` below to run the tests and find out."
 
 
-async def play(access: Access, clone: Path, say: Callable[[str], None]) -> None:
+async def play(access: Access, clone: Path, say: Callable[[str], None], *, invite: bool) -> None:
     # The library's jobs call `python`, which a machine may have under no such name.
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
 
@@ -43,6 +44,14 @@ async def play(access: Access, clone: Path, say: Callable[[str], None]) -> None:
         say("5. The pull request has one benchmark comment, which later runs would edit.")
         [comment] = await pull.benchmark_comments()
         say(_quoted(comment))
+
+        if invite:
+            files, title = files_under(LIBRARY / "fixed"), "Tile matmul, once more"
+            yours = await project.open_pull_request(files, title=title, body=INVITATION)
+            await yours.check("action_required")
+            address = (await project.api("GET", f"pulls/{yours.number}"))["html_url"]
+            say(f"Your turn. Open this pull request and comment /run-ci-extra: {address}")
+            say(f"The runs, the queue and the fleet: {access.bot_url}/")
 
 
 def _quoted(text: str) -> str:

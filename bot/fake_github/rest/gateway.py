@@ -29,6 +29,7 @@ from bot.fake_github.rest import (
     sandbox,
     statuses,
     teams,
+    users,
 )
 from bot.fake_github.rest.call import Call, Reply
 from bot.fake_github.rest.routing import Route
@@ -37,7 +38,7 @@ from bot.fake_github.world import World
 API_VERSION = "2022-11-28"
 RECORDED_EXCHANGES = 5000
 
-_SUBJECTS = apps, checks, comments, git_data, labels, pulls, repositories, statuses, teams
+_SUBJECTS = apps, checks, comments, git_data, labels, pulls, repositories, statuses, teams, users
 # `contents` comes last: its `commits/{ref}` would take the routes below that path.
 _ROUTES: list[Route] = [
     route

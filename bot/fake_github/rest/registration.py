@@ -114,6 +114,8 @@ def _register(world: World, manifest: Manifest, owner: Account) -> Json:
     public_key = key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
     app.public_key, app.webhook_secret = public_key.decode(), secrets.token_hex(20)
     app.permissions, app.events = manifest.default_permissions, manifest.default_events
+    app.client_id, app.client_secret = f"Iv1.{secrets.token_hex(8)}", secrets.token_hex(20)
+    app.callback_urls = [str(url) for url in manifest.callback_urls]
     hook = manifest.hook_attributes
     world.webhooks.url = str(hook.url) if hook.active else None
     pem = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
@@ -121,8 +123,8 @@ def _register(world: World, manifest: Manifest, owner: Account) -> Json:
         "owner": account_json(owner),
         "pem": pem.decode(),
         "webhook_secret": app.webhook_secret,
-        "client_id": f"Iv1.{secrets.token_hex(8)}",
-        "client_secret": secrets.token_hex(20),
+        "client_id": app.client_id,
+        "client_secret": app.client_secret,
     }
 
 

@@ -1,0 +1,79 @@
+"""GitHub as a person who signs in to the pages sees it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+from githubkit import GitHub, TokenAuthStrategy
+from pydantic import BaseModel
+
+from bot.github import shapes
+from bot.github.wire import GitHubError, Wire
+
+CALLBACK_PATH = "/auth/callback"
+
+
+@dataclass(frozen=True)
+class Client:
+    """The App, as the user authorization flow knows it."""
+
+    id: str
+    secret: str = field(repr=False)
+    callback_url: str
+
+
+class _Grant(BaseModel):
+    """A refusal too comes with status 200."""
+
+    access_token: str | None = None
+    error: str = "no token"
+
+
+def web_url_of(api_url: str) -> str:
+    if api_url.endswith("/api/v3"):
+        return api_url.removesuffix("/api/v3")
+    return api_url.replace("://api.", "://", 1)
+
+
+class Users:
+    def __init__(self, kit: GitHub[Any], api_url: str, clock: Callable[[], float]) -> None:
+        self._kit, self._clock = kit, clock
+        self._oauth_url = f"{web_url_of(api_url)}/login/oauth"
+
+    def authorize_url(self, client: Client, state: str) -> str:
+        query = {"client_id": client.id, "redirect_uri": client.callback_url, "state": state}
+        return str(httpx.URL(f"{self._oauth_url}/authorize", params=query))
+
+    async def token_for(self, client: Client, code: str) -> str:
+        body = {
+            "client_id": client.id,
+            "client_secret": client.secret,
+            "redirect_uri": client.callback_url,
+            "code": code,
+        }
+        url, accept = f"{self._oauth_url}/access_token", {"Accept": "application/json"}
+        answer = await Wire(self._kit, self._clock).send("POST", url, body=body, headers=accept)
+        grant = _Grant.model_validate_json(answer.content)
+        if grant.access_token is None:
+            raise GitHubError(grant.error)
+        return grant.access_token
+
+    async def login(self, token: str) -> str:
+        return (await self._wire(token).get(shapes.User, "user")).login
+
+    async def readable(self, token: str, installation_ids: Iterable[int]) -> set[int]:
+        """The ids of those installations' repositories that the person may read."""
+        wire, ids = self._wire(token), set()
+        for installation_id in installation_ids:
+            path = f"user/installations/{installation_id}/repositories"
+            try:
+                async for page in wire.pages(shapes.Repositories, path):
+                    ids |= {repository.id for repository in page.repositories}
+            except GitHubError as error:
+                if not error.is_final:  # A final refusal says that they have no part in it.
+                    raise
+        return ids
+
+    def _wire(self, token: str) -> Wire:
+        return Wire(self._kit.with_auth(TokenAuthStrategy(token)), self._clock)

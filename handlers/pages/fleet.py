@@ -1,0 +1,70 @@
+"""The queue, the fleet and the GPU-hours, less what belongs to other people's repositories."""
+
+from fnmatch import fnmatchcase
+
+from aiohttp import web
+from pydantic import BaseModel, Field
+
+from bot.fleet.views import FleetView, QueueRow, RunnerView, fleet_view, queue_view, usage_view
+from bot.model import Repository
+from handlers.pages.visit import Visit, page
+
+DAY_SECONDS = 86_400
+
+routes = web.RouteTableDef()
+
+
+class Period(BaseModel):
+    days: int = Field(7, ge=1, le=366)
+
+    def start(self, now: float) -> float:
+        return now - self.days * DAY_SECONDS
+
+
+class QueuePage(BaseModel):
+    jobs: list[QueueRow]
+
+
+@routes.get("/queue")
+@page
+async def queue(visit: Visit) -> web.Response:
+    names = _names(visit.chosen_repositories())
+    rows = await queue_view(visit.parts.store, visit.parts.clock())
+    return visit.show("queue", QueuePage(jobs=[row for row in rows if row.repository in names]))
+
+
+@routes.get("/fleet")
+@page
+async def fleet(visit: Visit) -> web.Response:
+    readable, names = visit.reader.repositories, _names(visit.reader.repositories)
+    whole = await fleet_view(visit.parts.store, visit.parts.clock())
+    runners = [_narrowed(runner, readable) for runner in whole.runners]
+    seen = FleetView(
+        runners=[runner for runner in runners if runner.repositories],
+        paused={name: reason for name, reason in whole.paused.items() if name in names},
+    )
+    return visit.show("fleet", seen)
+
+
+@routes.get("/usage")
+@page
+async def usage(visit: Visit) -> web.Response:
+    period, now = visit.query(Period), visit.parts.clock()
+    repository_ids = list(visit.chosen_repositories())
+    used = await usage_view(visit.parts.store, period.start(now), now, repository_ids)
+    return visit.show("usage", used, days=period.days)
+
+
+def _narrowed(runner: RunnerView, readable: dict[int, Repository]) -> RunnerView:
+    """Its globs could name a private repository, so they give way to what they match."""
+    served = [
+        name
+        for name in sorted(_names(readable))
+        if any(fnmatchcase(name.lower(), glob.lower()) for glob in runner.repositories)
+    ]
+    jobs = [job for job in runner.jobs if job.repository_id in readable]
+    return runner.model_copy(update={"repositories": served, "jobs": jobs})
+
+
+def _names(repositories: dict[int, Repository]) -> set[str]:
+    return {each.full_name for each in repositories.values()}

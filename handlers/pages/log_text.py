@@ -1,0 +1,123 @@
+"""Turns a log's bytes into lines, groups and styled spans. Of terminal codes, only styles count."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from handlers.pages.log_window import Window
+
+Kind = Literal["plain", "step", "error", "warning"]
+
+_KINDS: dict[str, Kind] = {"==>": "step", "Error:": "error", "Warning:": "warning"}
+_GROUP, _END_OF_GROUP = "::group::", "::endgroup::"
+_CODE = re.compile(
+    r"\x1b\[(?P<style>[0-9;:]{0,80})m"
+    r"|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\([A-Z]"
+    r"|[\0-\x08\x0a-\x1f\x7f\u202a-\u202e\u2066-\u2069]"
+)
+_COLOURS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
+_EFFECTS = {1: "bold", 2: "dim", 3: "italic", 4: "underline"}
+_EFFECTS_ENDED = {22: {"bold", "dim"}, 23: {"italic"}, 24: {"underline"}}
+
+
+@dataclass(frozen=True)
+class Span:
+    text: str
+    style: str
+    """Class names, all from the lists above."""
+
+
+@dataclass(frozen=True)
+class Line:
+    offset: int
+    number: int | None
+    """Known only in a window that begins where the log does."""
+    kind: Kind
+    spans: list[Span]
+
+
+@dataclass
+class Block:
+    """Lines that follow one another: a group if it has a title."""
+
+    title: Line | None = None
+    lines: list[Line] = field(default_factory=list)
+    folded: bool = False
+
+
+@dataclass(frozen=True)
+class _Pen:
+    colour: str = ""
+    ground: str = ""
+    effects: frozenset[str] = frozenset()
+
+    @property
+    def style(self) -> str:
+        ground = self.ground and f"on-{self.ground}"
+        return " ".join(filter(None, [self.colour, ground, *sorted(self.effects)]))
+
+    def after(self, parameters: str) -> "_Pen":
+        pen, codes = self, [int(code or 0) for code in re.split("[;:]", parameters)]
+        while codes:
+            code = codes.pop(0)
+            if code == 0:
+                pen = _Pen()
+            elif code in _EFFECTS:
+                pen = replace(pen, effects=pen.effects | {_EFFECTS[code]})
+            elif code in _EFFECTS_ENDED:
+                pen = replace(pen, effects=pen.effects - _EFFECTS_ENDED[code])
+            elif code // 10 in (3, 9):
+                pen = replace(pen, colour=_colour(code % 10, codes))
+            elif code // 10 in (4, 10):
+                pen = replace(pen, ground=_colour(code % 10, codes))
+        return pen
+
+
+def blocks_of(window: Window) -> list[Block]:
+    """A group is folded once it has ended, unless it holds an error."""
+    blocks, pen, offset = [Block()], _Pen(), window.start
+    for number, raw in enumerate(window.lines, 1):
+        text = raw.decode(errors="replace").rstrip("\r\n").rpartition("\r")[2]
+        spans, pen = _spans(text.removeprefix(_GROUP), pen)
+        kind = _KINDS.get(text.partition(" ")[0], "plain")
+        line = Line(offset, None if window.start else number, kind, spans)
+        offset, last = offset + len(raw), blocks[-1]
+        if text.startswith((_GROUP, _END_OF_GROUP)):
+            last.folded = bool(last.title) and all(each.kind != "error" for each in last.lines)
+            blocks.append(Block(line if text.startswith(_GROUP) else None))
+        elif kind == "step":
+            blocks.append(Block(lines=[line]))
+        else:
+            last.lines.append(line)
+    return [block for block in blocks if block.title or block.lines]
+
+
+def _spans(text: str, pen: _Pen) -> tuple[list[Span], _Pen]:
+    spans, done = [], 0
+    for code in _CODE.finditer(text):
+        if done < code.start():
+            spans.append(Span(text[done : code.start()], pen.style))
+        if code["style"] is not None:
+            pen = pen.after(code["style"])
+        done = code.end()
+    return spans + ([Span(text[done:], pen.style)] if text[done:] else []), pen
+
+
+def _colour(digit: int, codes: list[int]) -> str:
+    """Takes the parameters of an extended colour off `codes`, and gives the nearest of eight."""
+    if digit != 8:
+        return _COLOURS[digit] if digit < 8 else ""
+    length = 4 if codes[:1] == [2] else 2
+    taken, codes[:length] = codes[1:length], []
+    match taken:
+        case [index] if index < 16:
+            return _COLOURS[index % 8]
+        case [index] if index < 232:
+            return _nearest((index - 16) // 36, (index - 16) // 6 % 6, (index - 16) % 6)
+        case [red, green, blue]:
+            return _nearest(red, green, blue)
+    return ""
+
+
+def _nearest(*channels: int) -> str:
+    return _COLOURS[sum(2**n for n, each in enumerate(channels) if 2 * each > max(channels))]

@@ -1,0 +1,85 @@
+"""Signing in with GitHub, by the App's user authorization flow."""
+
+from hmac import compare_digest
+from secrets import token_urlsafe
+
+from aiohttp import web
+from pydantic import BaseModel, Field
+from yarl import URL
+
+from bot.github.users import CALLBACK_PATH, Client
+from bot.github.wire import GitHubError
+from handlers.pages.cookies import Cookie
+from handlers.pages.readers import SESSION, Session
+from handlers.pages.visit import PageError, Visit, offers_sign_in, page
+
+routes = web.RouteTableDef()
+
+
+class Departure(BaseModel):
+    # It is put after the server's own address, so with its slash it cannot lead elsewhere.
+    next: str = Field("/", pattern=r"^/[!-~]*$", max_length=2000)
+
+
+class Journey(Departure):
+    state: str
+
+
+class Arrival(BaseModel):
+    state: str = ""
+    code: str | None = None
+
+
+JOURNEY = Cookie("sign-in", Journey, seconds=600)
+
+
+@routes.get("/auth/sign-in")
+@page
+async def sign_in(visit: Visit) -> web.Response:
+    journey = Journey(next=visit.query(Departure).next, state=token_urlsafe(24))
+    response = _redirect(visit.parts.github.users.authorize_url(_client(visit), journey.state))
+    JOURNEY.write(visit.parts, response, journey)
+    return response
+
+
+@routes.get(CALLBACK_PATH)
+@page
+async def come_back(visit: Visit) -> web.Response:
+    parts, client = visit.parts, _client(visit)
+    arrival, journey = visit.query(Arrival), JOURNEY.read(visit.request)
+    if journey is None or not compare_digest(journey.state.encode(), arrival.state.encode()):
+        raise PageError(400, "This sign-in was not begun in this browser, or took too long.")
+    if arrival.code is None:
+        raise PageError(403, "The sign-in was declined on GitHub.")
+    try:
+        token = await parts.github.users.token_for(client, arrival.code)
+        login = await parts.github.users.login(token)
+    except GitHubError as error:
+        raise PageError(502, f"GitHub did not confirm the sign-in: {error}") from error
+    response = _redirect(parts.settings.public_url + journey.next)
+    SESSION.write(parts, response, Session(login=login, token=token))
+    JOURNEY.clear(parts, response)
+    return response
+
+
+@routes.post("/auth/sign-out")
+@page
+async def sign_out(visit: Visit) -> web.Response:
+    response = _redirect(f"{visit.parts.settings.public_url}/")
+    if SESSION.read(visit.request):  # Another site's form sends no cookie, and so ends nothing.
+        SESSION.clear(visit.parts, response)
+    return response
+
+
+def _client(visit: Visit) -> Client:
+    settings = visit.parts.settings
+    if not offers_sign_in(settings):
+        needed = "FLOPGATE_CLIENT_ID, FLOPGATE_CLIENT_SECRET and FLOPGATE_SECRET_KEY"
+        raise PageError(503, f"Nobody can sign in until the operator sets {needed}.")
+    assert settings.client_id and settings.client_secret
+    secret = settings.client_secret.get_secret_value()
+    return Client(settings.client_id, secret, settings.public_url + CALLBACK_PATH)
+
+
+def _redirect(url: str | URL) -> web.Response:
+    return web.Response(status=303, headers={"Location": str(url)})

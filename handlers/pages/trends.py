@@ -1,0 +1,94 @@
+"""What shows only over many runs: benchmark history and flaky tests."""
+
+from collections import defaultdict
+
+from aiohttp import web
+from pydantic import BaseModel, Field
+
+from bot.model import Repository
+from bot.policy.history import HISTORY_LENGTH
+from bot.store.attempts import PastAttempt
+from bot.store.flakes import FlakyTest
+from bot.store.overview import BRANCH_EVENTS
+from handlers.pages.charts import Point, Series, plot
+from handlers.pages.fleet import Period
+from handlers.pages.runs import web_url
+from handlers.pages.visit import Visit, page
+
+routes = web.RouteTableDef()
+
+
+class Choice(BaseModel):
+    job: str | None = None
+    case: str = ""
+
+
+class MeasuringJob(BaseModel):
+    repository: str
+    branch: str
+    job: str
+
+
+class HistoryPage(BaseModel):
+    jobs: list[MeasuringJob]
+    shown: MeasuringJob | None
+    series: list[Series]
+
+
+class LongPeriod(Period):
+    days: int = Field(30, ge=1, le=366)
+
+
+class FlakyRow(FlakyTest):
+    repository: str
+
+
+class FlakyPage(BaseModel):
+    since: float
+    tests: list[FlakyRow]
+
+
+@routes.get("/history")
+@page
+async def history(visit: Visit) -> web.Response:
+    choice, jobs, shown, series = visit.query(Choice), [], None, []
+    for repository in visit.chosen_repositories().values():
+        name, branch = repository.full_name, repository.default_branch
+        async with visit.parts.store.transaction() as tx:
+            for job in await tx.overview.measuring_jobs(repository, HISTORY_LENGTH):
+                jobs.append(MeasuringJob(repository=name, branch=branch, job=job))
+                if shown is None and choice.job in (None, job):
+                    past = await tx.attempts.on_branch(
+                        repository.id, branch, job, limit=HISTORY_LENGTH, events=BRANCH_EVENTS
+                    )
+                    shown, series = jobs[-1], _series(repository, past, choice.case)
+    return visit.show("history", HistoryPage(jobs=jobs, shown=shown, series=series), plot=plot)
+
+
+@routes.get("/flaky")
+@page
+async def flaky(visit: Visit) -> web.Response:
+    period = visit.query(LongPeriod)
+    since = period.start(visit.parts.clock())
+    async with visit.parts.store.transaction() as tx:
+        tests = [
+            FlakyRow(**dict(test), repository=repository.full_name)
+            for repository in visit.chosen_repositories().values()
+            for test in await tx.flakes.since(repository.id, since)
+        ]
+    tests.sort(key=lambda test: -test.commits)
+    return visit.show("flaky", FlakyPage(since=since, tests=tests), days=period.days)
+
+
+def _series(repository: Repository, past: list[PastAttempt], wanted: str) -> list[Series]:
+    """Figures from different hardware never share a chart."""
+    points, better = defaultdict(list), {}
+    for each in past:
+        attempt, url = each.attempt, f"{web_url(repository)}/commit/{each.sha}"
+        for figure in attempt.result.measurements if attempt.result else []:
+            if figure.value is not None and wanted.casefold() in figure.case.casefold():
+                key = tuple(attempt.gpu_models), figure.case, figure.metric, figure.unit
+                at = attempt.finished_at or attempt.created_at
+                points[key].append(Point(sha=each.sha, commit_url=url, at=at, value=figure.value))
+                better[key] = figure.better
+    return [Series(*key, better[key], points[key]) for key in sorted(points)]
