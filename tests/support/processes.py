@@ -35,8 +35,9 @@ async def flopgate(*arguments, env=None):
 
 
 @asynccontextmanager
-async def running(*command, env=None):
-    process = await asyncio.create_subprocess_exec(*map(str, command), env=environment(env))
+async def running(*command, env=None, stdout=None):
+    words = map(str, command)
+    process = await asyncio.create_subprocess_exec(*words, env=environment(env), stdout=stdout)
     try:
         yield process
     finally:
