@@ -12,8 +12,11 @@ default_events:
   - push
   - repository # to close a repository's pages as soon as it is made private
   - status
+  - workflow_job
+  - workflow_run
 
 default_permissions:
+  actions: write # for `workflow` and `rerun-workflows`
   checks: write
   contents: write # to commit autofixes; `read` is enough without them
   issues: write # to hear comments, also on pull requests, and to react to them

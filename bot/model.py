@@ -223,9 +223,71 @@ class Run(Value):
 class Phase(StrEnum):
     WATCHING = "watching"
     """A `wait-for` job, which no runner takes."""
+    DISPATCHED = "dispatched"
+    """A `workflow` job, which Actions runs."""
     QUEUED = "queued"
     RUNNING = "running"
     DONE = "done"
+
+
+class WorkflowRun(Value):
+    """A run in Actions, at its latest attempt."""
+
+    id: int
+    workflow: str
+    number: int
+    attempt: int
+    conclusion: str | None
+    url: str
+    actor: str
+    started_at: float
+
+
+class ActionsJob(Value):
+    name: str
+    state: str
+    """Its conclusion, or until then its status."""
+    finished: bool
+    url: str
+
+    @property
+    def failed(self) -> bool:
+        return self.state in ("failure", "timed_out")
+
+
+class Dispatch(Value):
+    """What a `workflow` job's attempt asks of Actions, and how far that has come."""
+
+    workflow: str
+    ref: str
+    inputs: dict[str, str]
+    junit: list[str]
+    results: list[str]
+    run_id: int | None = None
+    """Known from the start where the attempt reruns the failed jobs of an earlier one."""
+    run_attempt: int = 1
+    sent_at: float | None = None
+    after_number: int = 0
+    """The number of the workflow's newest run just before the request."""
+    accepted: bool = False
+    """GitHub answered the request, perhaps without naming the run."""
+    confirmed: bool = False
+    """That attempt of that run has been started, and is this one's."""
+    url: str | None = None
+    jobs: list[ActionsJob] = Field(default_factory=list)
+    conclusion: str | None = None
+    artifacts: list[int] = Field(default_factory=list)
+    """Those that the run had when it last ended."""
+    cancelled_at: float | None = None
+
+
+class Rerun(Value):
+    """A run on `pull_request` that a `wait-for` job still has to run again."""
+
+    run: WorkflowRun
+    missed_gate: bool
+    """It began before the gate's labels were on."""
+    not_before: float
 
 
 class Attempt(Value):
@@ -248,6 +310,9 @@ class Attempt(Value):
     """While it is queued: its place and estimate, or why no runner matches."""
     reused_from: str | None = None
     """The attempt that really ran, and has the log."""
+    dispatch: Dispatch | None = None
+    reruns: list[Rerun] | None = None
+    """None until they are worked out."""
 
     @property
     def outcome(self) -> Outcome | None:
@@ -262,6 +327,12 @@ class Attempt(Value):
         """Whether the commit itself was found at fault."""
         faults = (Outcome.FAILED, Outcome.TIMED_OUT, Outcome.REGRESSED, Outcome.CONFLICT)
         return self.outcome in faults
+
+    @property
+    def misfired(self) -> bool:
+        """Its workflow failed though none of its jobs did, which says nothing of the tests."""
+        jobs_failed = self.dispatch is None or self.dispatch.conclusion == "failure"
+        return self.outcome is Outcome.FAILED and not jobs_failed
 
 
 class Runner(Value):
@@ -296,6 +367,8 @@ class Snapshot:
     cooldown_until: float = 0
     pause: Pause = field(default_factory=Pause)
     other_checks: list[OtherCheck] = field(default_factory=list)
+    workflow_runs: dict[str, WorkflowRun] = field(default_factory=dict)
+    """The newest on `pull_request` for the head, by the workflow's file name."""
     notices: list[str] = field(default_factory=list)
 
 
@@ -340,6 +413,8 @@ class Start:
     task: Task | None
     metered: bool = False
     """Whether it uses up its author's cooldown."""
+    dispatch: Dispatch | None = None
+    """Set where Actions runs the task, and no runner."""
 
 
 @dataclass(frozen=True)

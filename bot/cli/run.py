@@ -64,6 +64,11 @@ def run(
         raise click.BadParameter(f"{job} is none of {names}", param_hint="JOB")
 
     pipeline = _cut_down(pipeline, chosen, no_container)
+    for job_id, workflow in ((key, each.workflow) for key, each in pipeline.jobs.items()):
+        if workflow:
+            raise click.ClickException(
+                f"{job_id} is the Actions workflow {workflow}, which cannot run on this machine."
+            )
     facts = rehearsal.imagine(pipeline, pins, labels=labels, inputs=given)
     runner = LocalRunner(_config(checkout.root), checkout.root, _print)
     session = _Session(runner, discover(simulated_gpus), _from_environment(secrets))

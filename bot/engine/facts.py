@@ -25,6 +25,10 @@ async def gather(work: Work, pull: PullRequest | None, people: People) -> Facts:
         snapshot = await _with_trust(snapshot, pull, work, people)
     if pull and people.permissions.cooldown_minutes:
         snapshot = replace(snapshot, cooldown_until=await _cooldown_until(work, run, people))
+    if pull and any(job.rerun_workflows for job in pipeline.jobs.values()):
+        # Before the checks, so that those are never older than a run that has ended.
+        runs = await work.api.actions.of_pull_request(run.pins.head_sha)
+        snapshot = replace(snapshot, workflow_runs=runs)
     if any(job.wait_for for job in pipeline.jobs.values()):
         snapshot = replace(snapshot, other_checks=await work.api.checks.others(run.pins.head_sha))
     notices = list(dict.fromkeys(people.problems))

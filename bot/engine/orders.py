@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from bot.engine.parts import Work
 from bot.engine.queueing import Precedent, enqueue, precedents, reprioritise
+from bot.engine.workflow_jobs import tend_workflows
+from bot.engine.workflow_reruns import tend_reruns
 from bot.model import Decision, Phase, Start, Stop
 from bot.policy.decide import decide
 from bot.policy.facts import Facts
@@ -13,15 +15,21 @@ from bot.store.database import Transaction
 async def settle(work: Work, facts: Facts) -> tuple[Facts, Decision]:
     """Decides and acts until there is nothing left to do."""
     await reprioritise(work, facts)
+    seen: set[tuple[str, Phase]] = set()
     while True:
         decision = decide(facts)
-        if not decision.withdrawn and not any(job.standing.order for job in decision.jobs):
+        if decision.withdrawn or any(job.standing.order for job in decision.jobs):
+            found = await precedents(work, facts, decision)
+            async with work.store.transaction() as tx:
+                await _carry_out(tx, work, facts, decision, found)
+            work.fleet.news.ring()
+        # Actions comes last, so that it is asked only for what is still wanted.
+        elif not (
+            await tend_workflows(work, seen) or await tend_reruns(work, facts, decision, seen)
+        ):
             return facts, decision
-        found = await precedents(work, facts, decision)
         async with work.store.transaction() as tx:
-            await _carry_out(tx, work, facts, decision, found)
             facts = replace(facts, attempts=await tx.attempts.of_run(facts.run.id))
-        work.fleet.news.ring()
 
 
 async def _carry_out(
@@ -32,7 +40,18 @@ async def _carry_out(
     await tx.attempts.withdraw(unwanted, "The job is no longer wanted.", now)
     for job in decision.jobs:
         order, attempt = job.standing.order, job.standing.attempt
-        if isinstance(order, Start) and order.task:
+        if isinstance(order, Start) and order.dispatch:
+            await tx.attempts.add(
+                facts.run.id,
+                job.name,
+                Phase.DISPATCHED,
+                now,
+                task=order.task,
+                metered=order.metered,
+                dispatch=order.dispatch,
+                in_actions=True,
+            )
+        elif isinstance(order, Start) and order.task:
             await enqueue(tx, work, facts, order, found[job.name])
         elif isinstance(order, Start):
             await tx.attempts.add(facts.run.id, job.name, Phase.WATCHING, now)

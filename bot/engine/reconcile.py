@@ -10,6 +10,7 @@ from bot.engine.people import People
 from bot.engine.publish import publish
 from bot.engine.runs import current_run
 from bot.engine.sighting import LookAgainError, Sighting, sight, sighting_of
+from bot.engine.workflow_jobs import next_look, tend_workflows
 from bot.github.wire import GitHubError
 from bot.model import Act, Memory
 from bot.store.errors import TryAgainError
@@ -28,7 +29,8 @@ async def reconcile(subject_id: int, parts: Parts) -> float | None:
     except LookAgainError as doubt:
         return doubt.at
     resend_at = await publish(work, account)
-    return min(filter(None, [resend_at, account.changes_at if account else None]), default=None)
+    moments = [resend_at, account.changes_at if account else None, await next_look(work)]
+    return min(filter(None, moments), default=None)
 
 
 async def _from_memory(work: Work) -> reports.Account | None:
@@ -50,6 +52,7 @@ async def _from_github(work: Work, acts: list[Act]) -> reports.Account | None:
     if await current_run(work, sighting):
         return await _advance(work, sighting, acts, None)
     await ignore_acts(acts, work, sighting.head_sha)
+    await tend_workflows(work, seen=set())
     return None
 
 

@@ -9,6 +9,7 @@ from githubkit import AppAuthStrategy, GitHub
 from githubkit.cache import MemCacheStrategy
 
 from bot.github import shapes
+from bot.github.actions import Actions
 from bot.github.checks import Checks
 from bot.github.code import Code
 from bot.github.conversation import Conversation
@@ -24,6 +25,7 @@ TIMEOUT_SECONDS = 15
 class RepositoryApi:
     def __init__(self, wire: Wire, repository: Repository, app: "GitHubApp") -> None:
         path = f"repos/{repository.full_name}"
+        self.actions = Actions(wire, path)
         self.checks = Checks(wire, path, app.id)
         self.code = Code(wire, path)
         self.conversation = Conversation(wire, path, app.login)

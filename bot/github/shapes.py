@@ -18,6 +18,10 @@ class Named(BaseModel):
     name: str
 
 
+class Complaint(BaseModel):
+    message: str
+
+
 class Hashed(BaseModel):
     sha: Sha
 

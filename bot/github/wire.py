@@ -14,7 +14,7 @@ from githubkit import GitHub
 from githubkit.exception import RateLimitExceeded, RequestError, RequestFailed
 from pydantic import TypeAdapter, ValidationError
 
-from bot.github.shapes import Token
+from bot.github.shapes import Complaint, Token
 from bot.model import Budget
 
 T = TypeVar("T")
@@ -28,8 +28,11 @@ LINE_WAIT_SECONDS = 2
 
 
 class GitHubError(Exception):
-    def __init__(self, message: str, status: int | None = None, retry_after: float = 0) -> None:
+    def __init__(
+        self, message: str, status: int | None = None, retry_after: float = 0, said: str = ""
+    ) -> None:
         super().__init__(message)
+        self.said = said  # GitHub's own words, fit to show to people.
         self.status = status
         self.retry_after = retry_after
 
@@ -143,7 +146,7 @@ class Wire:
             if pause:
                 self._paused_until = self._clock() + pause
             message = f"{method} {url} gave {answer.status_code}: {answer.text[:300]}"
-            raise GitHubError(message, answer.status_code, pause) from error
+            raise GitHubError(message, answer.status_code, pause, _said(answer.content)) from error
         except RequestError as error:
             raise GitHubError(f"{method} {url} failed: {error.exc!r}") from error
         self._note_budget(answer.headers)
@@ -181,6 +184,12 @@ class Wire:
             if token is None or token.expires_at.timestamp() < time.time() + TOKEN_MARGIN_SECONDS:
                 token = self._token = await self._mint()
         return {"Authorization": f"Bearer {token.token}"}
+
+
+def _said(body: bytes) -> str:
+    with suppress(ValidationError):
+        return Complaint.model_validate_json(body).message[:300].rstrip(".")
+    return "it gave no reason"
 
 
 def _pause_for(error: RequestFailed) -> float:

@@ -33,6 +33,7 @@ from bot.results import ReadOptions, Rules, Threshold
 _WORKFLOW_FILE = Spelling(
     r"\w[\w.-]*\.ya?ml", "Give the name of a file in `.github/workflows`, such as `tests.yml`."
 )
+_WorkflowFile = Annotated[str, AfterValidator(_WORKFLOW_FILE)]
 
 
 class RunDefaults(Section):
@@ -173,8 +174,8 @@ _WrittenBaseline = Annotated[
 
 
 class Benchmark(RunDefaults):
-    run: Filled
-    """One observation: run once a round for each side."""
+    run: Text = ""
+    """One observation: run once a round for each side. A `workflow` job has none."""
     results: Annotated[InsidePaths, NotEmpty]
     """The files that `run` writes."""
     against: OneOrMore[_WrittenBaseline] = Field(default_factory=lambda: [Baseline(kind="base")])
@@ -232,10 +233,14 @@ class Job(Section):
 
     wait_for: OneOrMore[Filled] = Field(default_factory=list)
     """Other checks on this commit that must pass. Such a job needs no runner."""
-    workflow: Annotated[str, AfterValidator(_WORKFLOW_FILE)] | None = None
+    rerun_workflows: OneOrMore[_WorkflowFile] = Field(default_factory=list)
+    """The workflows behind `wait-for`. They run again when the gate opens, and on a rerun."""
+    workflow: _WorkflowFile | None = None
     """An Actions workflow to start, whose result is this job's."""
     with_: NamedValues = Field(default_factory=dict)
-    """The inputs of `workflow`."""
+    """The inputs of `workflow`. One of them must hand it `github.sha`."""
+    forks: Flag = False
+    """Start `workflow` for a fork's approved commit too, with the repository's Actions secrets."""
 
     runs_on: OneOrMore[Filled] = Field(default_factory=list)
     """Labels that the runner must all have."""

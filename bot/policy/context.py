@@ -26,6 +26,7 @@ def github_context(snapshot: Snapshot, pipeline: Pipeline, run: Run) -> Context:
         "event_name": subject.event.value,
         "event": event,
         "sha": pins.head_sha,
+        "merge_base": pins.merge_base,
         "repository": repository.full_name,
         "repository_owner": repository.owner,
         "server_url": repository.clone_url.rpartition(f"/{repository.full_name}")[0],

@@ -151,7 +151,7 @@ class _Walk:
 
     def _with_builds(self, side: Side, benchmark: Unit) -> Side | Standing:
         """The baseline with its artifacts, or with why it has none, once that is known."""
-        if side.unavailable:
+        if side.unavailable or benchmark.job.workflow:  # A workflow builds its own.
             return side
         builds = [self._build(need, side) for need in benchmark.needed if self._produces(need)]
         if any(build.state.pending for build in builds):

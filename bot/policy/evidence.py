@@ -80,7 +80,8 @@ def flaky_tests(same_commit: Sequence[Attempt]) -> list[str]:
 
 def is_judged(attempt: Attempt) -> bool:
     """Whether its steps came to a result of their own."""
-    return attempt.outcome in (Outcome.PASSED, Outcome.FAILED, Outcome.TIMED_OUT)
+    ended = attempt.outcome in (Outcome.PASSED, Outcome.FAILED, Outcome.TIMED_OUT)
+    return ended and not attempt.misfired
 
 
 def reproduce_line(job: JobStatus, pipeline: Pipeline) -> str:

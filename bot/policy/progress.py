@@ -9,6 +9,8 @@ from bot.policy.facts import Facts
 from bot.policy.machines import faults_of, may_blame_its_gpus, was_declined, where
 from bot.policy.tasks import names, timeout_seconds
 from bot.policy.units import Unit
+from bot.policy.workflow_jobs import following
+from bot.policy.workflow_reruns import outdated, unfinished
 from bot.protocol import Outcome, Result
 
 MACHINE_RETRIES = 2
@@ -37,6 +39,8 @@ def attempted(unit: Unit, facts: Facts) -> Standing | None:
         return watching(unit, last, facts)
     if loser := failed_sibling(unit, facts, since=attempts[0].created_at):
         return _stopping(JobState.CANCELLED, Outcome.CANCELLED, loser, last)
+    if last.phase is Phase.DISPATCHED:
+        return following(last)
     if last.phase is Phase.RUNNING:
         return Standing(JobState.RUNNING, f"Running on {where(last)}.{faults_of(attempts)}", last)
     return paused(facts, last) or _queued(attempts, facts)
@@ -90,7 +94,9 @@ def watching(unit: Unit, attempt: Attempt | None, facts: Facts) -> Standing:
     scope = Scope(unit.contexts(facts))
     deadline = (attempt.created_at if attempt else facts.now) + timeout_seconds(unit, scope)
     patterns, awaited = names("wait-for", unit.job.wait_for, scope), []
-    for pattern in patterns:
+    runs = facts.snapshot.workflow_runs
+    stale = outdated(unit.job, attempt, runs)
+    for pattern in [] if stale else patterns:
         states = {
             check.state
             for check in facts.snapshot.other_checks
@@ -98,18 +104,22 @@ def watching(unit: Unit, attempt: Attempt | None, facts: Facts) -> Standing:
         }
         if "failed" in states or states == {"skipped"}:
             ending = "failed" if "failed" in states else "was skipped, which is no pass"
-            return _failure(f"The check {pattern} {ending}.", attempt, unit, facts)
+            return failure(f"The check {pattern} {ending}.", attempt, unit, facts)
         if "pending" in states or not states:
             awaited.append(pattern)
+    what = "a rerun of" if stale else "the check" if awaited else "the rest of"
+    awaited = stale or awaited or [run.workflow for run in unfinished(unit.job, runs)]
     if not awaited:
         return Standing(JobState.PASSED, f"{', '.join(patterns)} passed.", attempt)
     if facts.now >= deadline:
-        return _failure(f"Timed out waiting for {', '.join(awaited)}.", attempt, unit, facts)
+        return failure(f"Timed out waiting for {', '.join(awaited)}.", attempt, unit, facts)
+    reruns = (attempt and attempt.reruns) or []
+    sends = [rerun.not_before for rerun in reruns if rerun.not_before > facts.now]
     return Standing(
         JobState.WAITING,
-        f"Waiting for the check {', '.join(awaited)}.",
+        f"Waiting for {what} {', '.join(awaited)}.",
         attempt,
-        changes_at=min(deadline, facts.now + WATCH_POLL_SECONDS),
+        changes_at=min(deadline, facts.now + WATCH_POLL_SECONDS, *sends),
     )
 
 
@@ -136,21 +146,21 @@ def _finished(attempt: Attempt, unit: Unit, facts: Facts) -> Standing:
     if may_blame_its_gpus(attempt):
         reason = f"{reason} It ran on {where(attempt)}."
     if attempt.failed:
-        return _failure(reason, attempt, unit, facts)
+        return failure(reason, attempt, unit, facts)
     if attempt.outcome is Outcome.CANCELLED:
         return Standing(JobState.CANCELLED, reason, attempt)
     if attempt.outcome is Outcome.MACHINE_FAULT:
         blame = f"The machine {where(attempt)} failed, not this commit: " if attempt.runner else ""
         return Standing(JobState.STUCK, blame + reason, attempt)
     history = facts.history[unit.name]
-    if failures := [earlier for earlier in history if earlier.failed]:
+    if failures := [earlier for earlier in history if earlier.failed and not earlier.misfired]:
         reason = "Flaky: it failed on this commit, then passed on a retry."
         if failures[-1].gpus:
             reason += f" It failed on {where(failures[-1])}, and passed on {where(attempt)}."
     return Standing(JobState.PASSED, (reason or "Passed.") + faults_of(history), attempt)
 
 
-def _failure(reason: str, attempt: Attempt | None, unit: Unit, facts: Facts) -> Standing:
+def failure(reason: str, attempt: Attempt | None, unit: Unit, facts: Facts) -> Standing:
     if excuse := _excuse(attempt, unit.name, unit, facts):
         return Standing(JobState.EXCUSED, f"{reason} {excuse}", attempt)
     return Standing(JobState.FAILED, reason, attempt)

@@ -11,9 +11,10 @@ from bot.pipeline.job import Job
 from bot.pipeline.schema import Pipeline
 from bot.policy.context import result_of
 from bot.policy.facts import Facts
-from bot.policy.progress import failed_sibling, paused, queue_reason, watching
+from bot.policy.progress import failed_sibling, failure, paused, queue_reason, watching
 from bot.policy.tasks import task_for
 from bot.policy.units import Unit
+from bot.policy.workflow_jobs import closed_to_fork, dispatching
 from bot.protocol import Side
 
 
@@ -57,10 +58,12 @@ def delay(unit: Unit, facts: Facts, decided: Mapping[str, JobStatus]) -> Standin
 def starting(unit: Unit, facts: Facts, baselines: list[Side]) -> Standing:
     if unit.job.wait_for:
         return replace(watching(unit, None, facts), order=Start(None))
-    if unit.job.workflow:
-        return Standing(JobState.FAILED, "This version of Flopgate cannot run workflow jobs.")
+    if unit.job.workflow and (reason := closed_to_fork(unit, facts)):
+        return failure(reason, None, unit, facts)
     task = task_for(unit, facts, baselines)
     metered = unit.counted and is_metered(unit.job, facts.pipeline)
+    if unit.job.workflow:
+        return dispatching(unit, facts, Start(task, metered))
     return Standing(JobState.QUEUED, queue_reason(task.runs_on), order=Start(task, metered))
 
 

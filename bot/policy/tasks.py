@@ -35,7 +35,7 @@ def task_for(unit: Unit, facts: Facts, baselines: list[Side]) -> Task:
         base_sha=base_commit(unit, facts).sha,
         baselines=baselines,
         chosen_tests=list(unit.chosen_tests),
-        runs_on=names("runs-on", job.runs_on, scope),
+        runs_on=[] if job.workflow else names("runs-on", job.runs_on, scope),
         gpus=_typed("gpus", resolve(job.gpus, scope), _GPUS),
         timeout_seconds=timeout_seconds(unit, scope),
     )

@@ -16,6 +16,7 @@ from bot.store.acts import Acts
 from bot.store.attempts import Attempts
 from bot.store.blobs import Blobs
 from bot.store.caches import Caches
+from bot.store.dispatches import Dispatches
 from bot.store.engines import postgresql, sqlite, will_pass
 from bot.store.errors import StoreError, TryAgainError
 from bot.store.flakes import Flakes
@@ -41,6 +42,7 @@ class Transaction:
         self.acts = Acts(connection)
         self.attempts = Attempts(connection)
         self.caches = Caches(connection)
+        self.dispatches = Dispatches(connection)
         self.flakes = Flakes(connection)
         self.leases = Leases(connection)
         self.locks = Locks(connection)

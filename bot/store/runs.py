@@ -74,6 +74,7 @@ class Runs(Queries):
     async def metered_starts(self, repository_id: int, author: str) -> dict[int, float]:
         """When this author's latest runs first took a metered job, or queued one that still is."""
         counts = attempts.c.started_at.is_not(None) | (attempts.c.phase == "queued")
+        counts |= attempts.c.in_actions | attempts.c.workflow_run_id.is_not(None)
         began = func.min(func.coalesce(attempts.c.started_at, attempts.c.created_at)).label("began")
         rows = await self._rows(
             select(runs.c.id, began)

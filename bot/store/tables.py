@@ -20,11 +20,13 @@ from bot.model import (
     Answer,
     Budget,
     CheckReport,
+    Dispatch,
     JobLine,
     Memory,
     Origin,
     Pins,
     PullState,
+    Rerun,
     Wishes,
 )
 from bot.policy.gpu_records import GpuRecord
@@ -224,10 +226,24 @@ attempts = Table(
     Column("result", Document(Result)),
     Column("artifact", Document(ArtifactRef)),
     Column("artifact_expires_at", Double, index=True),
+    Column("dispatch", Document(Dispatch)),
+    Column("workflow_run_id", BigInteger, index=True),
+    # True from the dispatch until its run is known to be over; till then it can be cancelled.
+    required("in_actions", Boolean, default=False),
+    Column("reruns", Document(list[Rerun])),
     UniqueConstraint("run_id", "job", "number"),
     Index("ix_attempts_queue", "phase", "shape_id", "priority", "turn", "place"),
     Index("ix_attempts_backlog", "author", "phase", "turn_ends"),
     Index("ix_attempts_occupying", "occupying", "runner"),
+)
+
+dispatch_turns = Table(
+    "dispatch_turns",
+    metadata,
+    repository_id(primary_key=True),
+    Column("workflow", Text, primary_key=True),
+    required("attempt_id", Text),
+    required("taken_at", Double),
 )
 
 flakes = Table(

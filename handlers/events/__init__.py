@@ -7,6 +7,7 @@ from handlers.events.installations import InstallationEvent
 from handlers.events.pull_requests import PullRequestEvent
 from handlers.events.pushes import MergeGroupEvent, PushEvent
 from handlers.events.repositories import RepositoryChangeEvent
+from handlers.events.workflows import WorkflowJobEvent, WorkflowRunEvent
 
 EVENTS: dict[str, type[Payload]] = {
     "check_run": CheckRunEvent,
@@ -19,4 +20,6 @@ EVENTS: dict[str, type[Payload]] = {
     "push": PushEvent,
     "repository": RepositoryChangeEvent,
     "status": StatusEvent,
+    "workflow_job": WorkflowJobEvent,
+    "workflow_run": WorkflowRunEvent,
 }

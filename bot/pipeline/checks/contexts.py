@@ -38,7 +38,7 @@ _EVENT = _names("number before after schedule") | {
 }
 _GITHUB = _names(
     "event_name sha ref ref_name head_ref base_ref repository repository_owner actor "
-    "run_id run_attempt workflow job server_url api_url workspace"
+    "run_id run_attempt workflow job server_url api_url workspace merge_base"
 )
 _STEP: Shape = _names("outcome conclusion") | {"outputs": {OTHER: {}}}
 

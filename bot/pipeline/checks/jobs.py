@@ -8,6 +8,7 @@ from bot.pipeline.checks.common import (
     unknown_gate,
     written_keys,
 )
+from bot.pipeline.checks.workflows import workflow_mistakes
 from bot.pipeline.expressions.analysis import Location
 from bot.pipeline.fields import IDENTIFIER
 from bot.pipeline.job import Benchmark, Job
@@ -20,7 +21,15 @@ _FOR_ANY_JOB = {
     *("name", "gate", "needs", "if", "paths", "paths-ignore", "strategy"),
     *("continue-on-error", "timeout-minutes", "check"),
 }
-_WITHOUT_A_RUNNER = {"wait-for": {"wait-for"}, "workflow": {"workflow", "with"}}
+_WITHOUT_A_RUNNER = {
+    "wait-for": {"wait-for", "rerun-workflows"},
+    "workflow": {"workflow", "with", "forks", "retries", "junit", "benchmark"},
+}
+_NOT_ON_A_RUNNER = {
+    "with": "Only a `workflow` job takes `with`. Use `env`.",
+    "forks": "Only a `workflow` job takes `forks`. Other jobs follow `permissions.forks`.",
+    "rerun-workflows": "Only a `wait-for` job takes `rerun-workflows`. Remove it.",
+}
 
 
 def job_mistakes(pipeline: Pipeline) -> Iterator[Mistake]:
@@ -40,6 +49,8 @@ def job_mistakes(pipeline: Pipeline) -> Iterator[Mistake]:
         )
         if job.gate is not None:
             yield from unknown_gate(pipeline, job.gate, (*at, "gate"))
+        if job.workflow and not (job.steps or job.wait_for):
+            yield from workflow_mistakes(job, at)
         if job.benchmark:
             yield from _baselines(job.benchmark, (*at, "benchmark"))
     yield from map(_cycle, cycles(pipeline))
@@ -48,7 +59,7 @@ def job_mistakes(pipeline: Pipeline) -> Iterator[Mistake]:
 def _kind(job: Job, at: Location) -> Iterator[Mistake]:
     subject = f"The job {quoted(at[-1])}"
     work = {
-        "steps" if job.steps else "benchmark": job.steps or job.benchmark,
+        "steps" if job.steps else "benchmark": job.steps or (job.benchmark and not job.workflow),
         "wait-for": job.wait_for,
         "workflow": job.workflow,
     }
@@ -71,8 +82,12 @@ def _on_a_runner(job: Job, subject: str, at: Location) -> Iterator[Mistake]:
     if not job.runs_on:
         message = f"{subject} needs `runs-on`. Add its runner's labels, such as `runs-on: [linux]`."
         yield Mistake((*at, "runs-on"), message, relies_on=(*at, "runs-on"))
-    if "with" in written_keys(job):
-        yield Mistake((*at, "with"), "Only a `workflow` job takes `with`. Use `env`.")
+    for key in written_keys(job):
+        if key in _NOT_ON_A_RUNNER:
+            yield Mistake((*at, key), _NOT_ON_A_RUNNER[key])
+    if job.benchmark and not job.benchmark.run.strip():
+        message = "`benchmark` needs `run`. Add the command that measures once."
+        yield Mistake((*at, "benchmark", "run"), message, relies_on=(*at, "benchmark", "run"))
     if job.rerun_test and not job.steps:
         message = "`rerun-test` takes the place of the last step, and there is none. Remove it."
         yield Mistake((*at, "rerun-test"), message, relies_on=(*at, "steps"))

@@ -65,6 +65,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("repository_id", "scope", "key"),
     )
     op.create_table(
+        "dispatch_turns",
+        sa.Column("repository_id", sa.BigInteger(), nullable=False),
+        sa.Column("workflow", sa.Text(), nullable=False),
+        sa.Column("attempt_id", sa.Text(), nullable=False),
+        sa.Column("taken_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["repository_id"],
+            ["repositories.id"],
+        ),
+        sa.PrimaryKeyConstraint("repository_id", "workflow"),
+    )
+    op.create_table(
         "durations",
         sa.Column("repository_id", sa.BigInteger(), nullable=False),
         sa.Column("job", sa.Text(), nullable=False),
@@ -288,6 +300,10 @@ def upgrade() -> None:
         sa.Column("result", sa.Text(), nullable=True),
         sa.Column("artifact", sa.Text(), nullable=True),
         sa.Column("artifact_expires_at", sa.Double(), nullable=True),
+        sa.Column("dispatch", sa.Text(), nullable=True),
+        sa.Column("workflow_run_id", sa.BigInteger(), nullable=True),
+        sa.Column("in_actions", sa.Boolean(), nullable=False),
+        sa.Column("reruns", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
             ["run_id"],
             ["runs.id"],
@@ -315,6 +331,9 @@ def upgrade() -> None:
         unique=False,
     )
     op.create_index(op.f("ix_attempts_started_at"), "attempts", ["started_at"], unique=False)
+    op.create_index(
+        op.f("ix_attempts_workflow_run_id"), "attempts", ["workflow_run_id"], unique=False
+    )
     op.create_table(
         "image_pins",
         sa.Column("run_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

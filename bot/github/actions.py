@@ -1,0 +1,150 @@
+"""Actions: workflow runs, their jobs and their artifacts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Annotated
+
+from pydantic import AwareDatetime, BaseModel, Field
+
+from bot.github import shapes
+from bot.github.wire import Wire
+from bot.model import ActionsJob, WorkflowRun
+
+Link = Annotated[str, Field(pattern=r"^https?://[^\s()<>]+$")]
+"""Safe as the target of a Markdown link."""
+
+
+class Run(shapes.Identified):
+    path: str
+    event: str
+    head_sha: shapes.Sha
+    run_number: int
+    run_attempt: int = 1
+    status: str | None
+    conclusion: str | None
+    html_url: Link
+    actor: shapes.User | None = None
+    created_at: AwareDatetime
+    run_started_at: AwareDatetime | None = None
+
+    def as_model(self) -> WorkflowRun:
+        return WorkflowRun(
+            id=self.id,
+            workflow=PurePosixPath(self.path.partition("@")[0]).name,
+            number=self.run_number,
+            attempt=self.run_attempt,
+            conclusion=self.conclusion if self.status == "completed" else None,
+            url=self.html_url,
+            actor=(self.actor or shapes.GHOST).login,
+            started_at=(self.run_started_at or self.created_at).timestamp(),
+        )
+
+
+class _Runs(BaseModel):
+    workflow_runs: list[Run]
+
+
+class _Job(shapes.Named):
+    status: str
+    conclusion: str | None
+    html_url: Link | None
+
+
+class _Jobs(BaseModel):
+    jobs: list[_Job]
+
+
+class Artifact(shapes.Identified, shapes.Named):
+    size_in_bytes: int
+    expired: bool
+
+
+class _Artifacts(BaseModel):
+    artifacts: list[Artifact]
+
+
+class _Dispatched(BaseModel):
+    workflow_run_id: shapes.Id
+
+
+class _IssueEvent(BaseModel):
+    event: str
+    label: shapes.Named | None = None
+    created_at: AwareDatetime
+
+
+@dataclass(frozen=True)
+class Actions:
+    wire: Wire
+    path: str
+
+    async def dispatch(self, workflow: str, ref: str, inputs: Mapping[str, str]) -> int | None:
+        """The run's id, where the server tells it."""
+        body = {"ref": ref, "inputs": inputs, "return_run_details": True}
+        url = f"{self.path}/actions/workflows/{workflow}/dispatches"
+        answer = await self.wire.send("POST", url, body=body)
+        if answer.status_code == 204:
+            return None
+        return _Dispatched.model_validate_json(answer.content).workflow_run_id
+
+    async def dispatched(self, workflow: str, count: int) -> list[WorkflowRun]:
+        """The workflow's newest dispatched runs."""
+        url = f"{self.path}/actions/workflows/{workflow}/runs"
+        found = await self.wire.get(_Runs, url, event="workflow_dispatch", per_page=count)
+        return [run.as_model() for run in found.workflow_runs]
+
+    async def of_pull_request(self, sha: str) -> dict[str, WorkflowRun]:
+        """The newest run of each workflow that a pull request with this head started."""
+        url = f"{self.path}/actions/runs"
+        pages = self.wire.pages(_Runs, url, event="pull_request", head_sha=sha)
+        runs = [run.as_model() async for page in pages for run in page.workflow_runs]
+        return {run.workflow: run for run in sorted(runs, key=lambda run: run.number)}
+
+    async def run(self, run_id: int) -> WorkflowRun:
+        return (await self.wire.get(Run, self._url(run_id))).as_model()
+
+    async def jobs(self, run: WorkflowRun) -> list[ActionsJob]:
+        """Those of this attempt of the run, and of no other."""
+        pages = self.wire.pages(_Jobs, f"{self._url(run.id)}/attempts/{run.attempt}/jobs")
+        return [
+            ActionsJob(
+                name=job.name,
+                state=job.conclusion or job.status,
+                finished=job.status == "completed",
+                url=job.html_url or run.url,
+            )
+            async for page in pages
+            for job in page.jobs
+        ]
+
+    async def rerun(self, run_id: int, *, whole: bool = False) -> None:
+        await self.wire.send("POST", f"{self._url(run_id)}/rerun{'' if whole else '-failed-jobs'}")
+
+    async def cancel(self, run_id: int, *, force: bool) -> None:
+        await self.wire.send("POST", f"{self._url(run_id)}/{'force-' if force else ''}cancel")
+
+    async def artifacts(self, run_id: int) -> list[Artifact]:
+        """The newest of each name: a rerun's takes the place of the one before it."""
+        pages = self.wire.pages(_Artifacts, f"{self._url(run_id)}/artifacts")
+        found = [artifact async for page in pages for artifact in page.artifacts]
+        return list({each.name: each for each in sorted(found, key=lambda each: each.id)}.values())
+
+    async def download(self, artifact: Artifact) -> bytes:
+        url = f"{self.path}/actions/artifacts/{artifact.id}/zip"
+        return (await self.wire.send("GET", url)).content
+
+    async def labelled_at(self, number: int, labels: list[str]) -> float:
+        """When the last of these labels was put on a pull request, by the clock that runs use."""
+        wanted = {label.casefold() for label in labels}
+        pages = self.wire.pages(list[_IssueEvent], f"{self.path}/issues/{number}/events")
+        moments = [
+            each.created_at.timestamp()
+            async for page in pages
+            for each in page
+            if each.event == "labeled" and each.label and each.label.name.casefold() in wanted
+        ]
+        return max(moments, default=0)
+
+    def _url(self, run_id: int) -> str:
+        return f"{self.path}/actions/runs/{run_id}"
