@@ -102,6 +102,9 @@ class BareRepository:
     async def commit(self, sha: str) -> Commit:
         return (await self._log("-1", f"{sha}^{{commit}}"))[0]
 
+    async def commits(self, shas: Sequence[str]) -> list[Commit]:
+        return await self._log("--no-walk", *shas)
+
     async def commits_between(self, base: str, head: str) -> list[Commit]:
         """What head has and base lacks, oldest first."""
         return await self._log("--reverse", f"{base}..{head}")
@@ -126,6 +129,10 @@ class BareRepository:
 
     async def blob(self, sha: str) -> bytes:
         return await self._recall("cat-file", "blob", sha)
+
+    async def fast_import(self, stream: str) -> None:
+        await self._run("fast-import", "--quiet", "--date-format=now", stdin=stream.encode())
+        await self.reload_refs()
 
     async def write_blob(self, content: bytes) -> str:
         return await self._line("hash-object", "-w", "--stdin", stdin=content)

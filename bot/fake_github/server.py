@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from bot.fake_github import merge_queue, pull_requests
+from bot.fake_github import crowd, merge_queue, pull_requests
 from bot.fake_github.browser import browser_routes
 from bot.fake_github.faults import Faults
 from bot.fake_github.limits import Limits
@@ -96,6 +96,12 @@ class FakeGitHub:
         """Returns the full name of the fork, on which the App is not installed."""
         fork = await self._world.fork(self._world.repository(full_name), self._world.account(login))
         return fork.full_name
+
+    async def open_backlog(self, full_name: str, authors: Iterable[str]) -> None:
+        """Opens a pull request for each of these logins, as if long ago."""
+        accounts = [self._world.account(login) for login in authors]
+        async with self._world.moving_refs:
+            await crowd.open_backlog(self._world.repository(full_name), accounts)
 
     def git_url(self, full_name: str, login: str) -> str:
         url = self._world.repository(full_name).html_url
