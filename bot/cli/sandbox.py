@@ -37,7 +37,7 @@ def demo(stay: bool) -> None:
 
     async def show(folder: Path) -> None:
         async with open_sandbox(folder, gpus=[]) as access:
-            await play(access, folder / "clone", click.echo, invite=stay)
+            await play(access, folder / "clone", click.echo, stay=stay)
             if stay:
                 click.echo(f"Still serving; {folder / 'sandbox.json'} says how. Ctrl-C ends it.")
                 await asyncio.Event().wait()

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 from textwrap import indent
 
-from bot.sandbox.actors import Access, Pull, files_under, open_project
+from bot.sandbox.actors import Access, Project, Pull, files_under, open_project
 
 LIBRARY = Path(__file__).parent / "library"
 INVITATION = "Is it faster in tiles? Comment `/run-ci-extra` below to run the tests and find out."
 
 
-async def play(access: Access, clone: Path, say: Callable[[str], None], *, invite: bool) -> None:
+async def play(access: Access, clone: Path, say: Callable[[str], None], *, stay: bool) -> None:
     # The library's jobs call `python`, which a machine may have under no such name.
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
 
@@ -45,13 +45,17 @@ async def play(access: Access, clone: Path, say: Callable[[str], None], *, invit
         [comment] = await pull.benchmark_comments()
         say(_quoted(comment))
 
-        if invite:
-            files, title = files_under(LIBRARY / "fixed"), "Tile matmul, once more"
-            yours = await project.open_pull_request(files, title=title, body=INVITATION)
-            await yours.check("action_required")
-            address = (await project.api("GET", f"pulls/{yours.number}"))["html_url"]
-            say(f"Your turn. Open this pull request and comment /run-ci-extra: {address}")
-            say(f"The runs, the queue and the fleet: {access.bot_url}/")
+        if stay:
+            await invite(project, say)
+
+
+async def invite(project: Project, say: Callable[[str], None]) -> None:
+    files, title = files_under(LIBRARY / "fixed"), "Tile matmul, once more"
+    pull = await project.open_pull_request(files, title=title, body=INVITATION)
+    await pull.check("action_required")
+    address = (await project.api("GET", f"pulls/{pull.number}"))["html_url"]
+    say(f"Your turn. Open this pull request and comment /run-ci-extra: {address}")
+    say(f"The runs, the queue and the fleet: {project.access.bot_url}/")
 
 
 def _quoted(text: str) -> str:

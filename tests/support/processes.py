@@ -35,9 +35,8 @@ async def flopgate(*arguments, env=None):
 
 
 @asynccontextmanager
-async def running(*command, env=None, stdout=None):
-    words = map(str, command)
-    process = await asyncio.create_subprocess_exec(*words, env=environment(env), stdout=stdout)
+async def running(*command, env=None):
+    process = await asyncio.create_subprocess_exec(*map(str, command), env=environment(env))
     try:
         yield process
     finally:
