@@ -17,6 +17,7 @@ from bot.model import Attempt, Phase, Runner
 from bot.protocol import Assignment, Gpu, Health, Offer, Outcome, Result
 from bot.settings import Settings
 from bot.store.database import Store, Transaction
+from bot.store.errors import TryAgainError
 from bot.store.runners import Machine
 from bot.store.secrets import SealError
 from bot.store.tokens import new_token
@@ -105,8 +106,12 @@ class Fleet:
         return assignment
 
     async def renew(self, attempt_id: str) -> bool:
-        async with self.store.transaction() as tx:
-            return await tx.leases.renew(attempt_id, self.clock() + self.settings.lease_seconds)
+        try:
+            async with self.store.transaction() as tx:
+                return await tx.leases.renew(attempt_id, self.clock() + self.settings.lease_seconds)
+        except TryAgainError:  # A full database can still be read, so nothing else would notice.
+            self._listening_since = self.clock()
+            raise
 
     async def finish(self, attempt: Attempt, result: Result) -> bool:
         """Frees the GPUs in any case. False if the result comes too late to count."""

@@ -1,0 +1,1 @@
+"""Drives real processes through pull request runs while things break. See docs/scaling.md."""

@@ -1,0 +1,182 @@
+"""The processes under test, with their services and the stand-in GitHub."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from secrets import token_hex
+
+import docker
+
+from benchmarks import services
+from benchmarks.faults.proxy import Proxy
+from bot.fake_github import FakeGitHub
+from bot.runner.containers import RUNNER_LABEL
+from bot.sandbox.actors import Project, open_project
+from bot.sandbox.stage import stand_in
+from bot.settings import FILE_VARIABLE, PLATFORM_VARIABLES, PREFIX, Settings
+from bot.store.database import configured_store
+
+IMAGE = "localhost:1/flopgate-test:1"
+GPUS_PER_RUNNER = 3
+SMALL_DISK_BYTES = 256 * 2**20
+
+
+@dataclass
+class Program:
+    """A `flopgate` command that can be killed and started again."""
+
+    arguments: list[str]
+    env: dict[str, str]
+    log: Path
+    process: asyncio.subprocess.Process = field(init=False)
+    killed: bool = False
+
+    async def start(self) -> None:
+        # Through a pipe, so that a limit on the size of its files leaves its log alone.
+        self.process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "bot", *self.arguments),
+            cwd=Path(__file__).parents[2],
+            env=self.env,
+            stderr=asyncio.subprocess.PIPE,
+        )
+        self.killed, is_up = False, asyncio.Event()
+        self._keeping = asyncio.create_task(self._keep_log(self.process, is_up))
+        await is_up.wait()
+
+    async def kill(self) -> None:
+        self.killed = True
+        with suppress(ProcessLookupError):
+            self.process.kill()
+        await self.process.wait()
+
+    async def stop(self) -> None:
+        """Gently, so that a runner takes its jobs along."""
+        with suppress(ProcessLookupError, TimeoutError):
+            self.process.send_signal(signal.SIGINT)
+            await asyncio.wait_for(self.process.wait(), 30)
+        await self.kill()
+
+    @property
+    def has_crashed(self) -> bool:
+        return self.process.returncode is not None and not self.killed
+
+    async def _keep_log(self, process: asyncio.subprocess.Process, is_up: asyncio.Event) -> None:
+        assert process.stderr
+        with self.log.open("ab", buffering=0) as log:
+            while data := await process.stderr.read(2**16):
+                log.write(data)
+                is_up.set()
+        is_up.set()
+
+
+@dataclass
+class Runner:
+    name: str
+    program: Program
+    line: Proxy
+
+
+@dataclass
+class Cluster:
+    folder: Path
+    settings: Settings
+    github: FakeGitHub
+    project: Project
+    redis: services.Service
+    postgresql: services.Service | None
+    small_disk: Path | None
+    """The first runner's, where this user may mount one."""
+    has_docker: bool
+    webs: list[Program] = field(default_factory=list)
+    workers: list[Program] = field(default_factory=list)
+    runners: list[Runner] = field(default_factory=list)
+
+    @property
+    def servers(self) -> list[Program]:
+        return [*self.webs, *self.workers]
+
+    @property
+    def programs(self) -> list[Program]:
+        return [*self.servers, *(runner.program for runner in self.runners)]
+
+    def containers(self) -> list[str]:
+        if not self.has_docker:
+            return []
+        with closing(docker.from_env()) as client:
+            return [
+                container["Id"]
+                for runner in self.runners
+                for container in client.api.containers(
+                    all=True, filters={"label": f"{RUNNER_LABEL}={runner.name}"}
+                )
+            ]
+
+
+@asynccontextmanager
+async def open_cluster(
+    folder: Path, ledger: Path, *, postgresql: bool, lease_seconds: float
+) -> AsyncIterator[Cluster]:
+    """On PostgreSQL there are two `web` and two `worker` processes; on SQLite, one of each."""
+    async with AsyncExitStack() as stack:
+        redis = stack.enter_context(services.redis())
+        database = stack.enter_context(services.postgresql()) if postgresql else None
+        ports = services.free_ports(2 if postgresql else 1)
+        front = await stack.enter_async_context(Proxy(ports).listening())
+        github, access, values = await stack.enter_async_context(stand_in(folder, front.url))
+        github.limits.lift()  # These people act far faster than those that they are meant for.
+        periods = {"lease": 1, "turn": 0.4, "sweep": 0.2, "settle": 0.1, "progress": 0.1}
+        values |= {f"{name}_seconds": str(share * lease_seconds) for name, share in periods.items()}
+        values |= {"redis_url": redis.url} | ({"database_url": database.url} if database else {})
+        project = await stack.enter_async_context(open_project(access, folder / "clone"))
+        disk = _small_disk(folder / "runner-0", stack)
+        cluster = Cluster(
+            folder, Settings.of(values), github, project, redis, database, disk, _has_image()
+        )
+
+        def program(name: str, variables: dict[str, str], *arguments: object) -> Program:
+            env = {k: v for k, v in os.environ.items() if not k.startswith(PREFIX)}
+            env |= dict.fromkeys(PLATFORM_VARIABLES, "") | {FILE_VARIABLE: os.devnull}
+            env |= {f"{PREFIX}{key.upper()}": value for key, value in variables.items()}
+            return Program([*map(str, arguments)], env, folder / f"{name}.log")
+
+        for n, port in enumerate(ports):
+            cluster.webs.append(program(f"web-{n}", values, "serve", "--port", port))
+            cluster.workers.append(program(f"worker-{n}", values, "worker"))
+        async with configured_store(cluster.settings) as store, store.transaction() as tx:
+            for n in range(len(ports) + 1):
+                name = f"faults-{token_hex(4)}"
+                line = await stack.enter_async_context(Proxy(ports).listening())
+                secret = {"runner_token": await tx.runners.register(name, ["*"])}
+                flags = [f"--server={line.url}", f"--name={name}", f"--allow-mount={ledger}"]
+                flags += [f"--work-dir={folder}/runner-{n}", f"--simulated-gpus={GPUS_PER_RUNNER}"]
+                flags += ["--host-jobs", "--fork-host-jobs", "--min-free-disk=32M"]
+                runner = program(f"runner-{n}", secret, "runner", "--grace-seconds=1", *flags)
+                cluster.runners.append(Runner(name, runner, line))
+        async with asyncio.TaskGroup() as starting:
+            for each in cluster.programs:
+                starting.create_task(each.start())
+                stack.push_async_callback(each.stop)
+        yield cluster
+
+
+def _small_disk(folder: Path, stack: AsyncExitStack) -> Path | None:
+    folder.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={SMALL_DISK_BYTES}", "tmpfs", str(folder)]
+    if subprocess.run(mount, capture_output=True).returncode:
+        return None
+    stack.callback(subprocess.run, ["umount", "--lazy", str(folder)])
+    return folder
+
+
+def _has_image() -> bool:
+    try:
+        with closing(docker.from_env(timeout=10)) as client:
+            return bool(client.images.get(IMAGE))
+    except (docker.errors.DockerException, OSError):
+        return False

@@ -1,0 +1,168 @@
+"""One fault run, from starting the processes to the report."""
+
+import asyncio
+import json
+import sys
+import time
+from collections import Counter
+from collections.abc import Awaitable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from benchmarks.faults.cluster import Cluster, open_cluster
+from benchmarks.faults.faults import Dealer
+from benchmarks.faults.oracle import CRASHED, LEFT, Oracle
+from benchmarks.faults.people import POLL_SECONDS, GaveUpError, People
+from benchmarks.faults.project import main_branch
+from bot.service import in_background
+
+AT_ONCE = 12
+MOST_PROBLEMS = 10
+
+
+@dataclass(frozen=True)
+class Options:
+    runs: int
+    seed: int
+    database: str
+    outage_seconds: float
+    lease_seconds: float
+    patience: float
+
+
+@dataclass
+class FaultRun:
+    options: Options
+    cluster: Cluster
+    oracle: Oracle
+    dealer: Dealer
+    people: People
+    finished: int = 0
+
+    async def play(self) -> None:
+        numbers = iter(range(self.options.runs))
+        async with in_background(self._watch()):
+            async with in_background(self.dealer.deal()):
+                await asyncio.gather(*(self._contribute(numbers) for _ in range(AT_ONCE)))
+                await self.dealer.dealt_all.wait()
+                await self.dealer.table.acquire()
+            self.cluster.github.faults.clear()
+            for story in self.people.stories.copy():
+                await self._unless_hopeless(self.people.look_back(story))
+            await self._look_for_leftovers()
+        self._look()
+
+    def report(self) -> Iterator[str]:
+        yield f"{self.finished} of {self.options.runs} runs, {self.people.commands} commands"
+        sections = {
+            "Jobs started, on simulated GPUs (boxed runs in Docker)": self.oracle.starts(),
+            "Faults that struck": self.dealer.counts,
+            "Sound commits that needed /rerun-failed-ci": self.people.reruns,
+            "Errors that the processes logged": self._logged_errors(),
+            "Broken promises": {name: len(cases) for name, cases in self.oracle.broken.items()},
+        }
+        for title, counts in sections.items():
+            yield f"\n{title}{'' if counts else ': none'}"
+            yield from (f"{count:7}  {name}" for name, count in counts.items())
+        for promise, cases in self.oracle.broken.items():
+            yield from (f"{promise}: {case}" for case in sorted(cases))
+
+    @property
+    def problems(self) -> int:
+        return sum(map(len, self.oracle.broken.values()))
+
+    async def _contribute(self, numbers: Iterator[int]) -> None:
+        for number in numbers:
+            if self.options.outage_seconds and number == self.options.runs // 2:
+                await self._unless_hopeless(self._outage())
+            await self._unless_hopeless(self._run(number))
+
+    async def _run(self, number: int) -> None:
+        await self.people.play(number, Random(f"{self.options.seed}/{number}"))
+        self.finished += 1
+        if self.finished % 25 == 0:
+            print(f"{time.strftime('%X')} {self.finished} runs", file=sys.stderr)
+
+    async def _outage(self) -> None:
+        async with self.dealer.table:
+            await self.people.sit_out(self.options.outage_seconds)
+        self.dealer.counts[f"all servers away for {self.options.outage_seconds:g} s"] += 1
+
+    async def _unless_hopeless(self, step: Awaitable[None]) -> None:
+        """Each problem can take the whole patience, so after a few the rest is left out."""
+        task = asyncio.ensure_future(step)
+        if self.problems >= MOST_PROBLEMS:
+            task.cancel()
+            return
+        with suppress(GaveUpError):
+            await task
+
+    async def _watch(self) -> None:
+        while True:
+            self._look()
+            await asyncio.sleep(0.1)
+
+    def _look(self) -> None:
+        """Every check that was written, as GitHub's answers and its events show it."""
+        github = self.cluster.github
+        self.oracle.catch_up()
+        for exchange in github.exchanges:
+            self.dealer.note(exchange)
+            if (
+                exchange.method != "GET"
+                and "/check-runs" in exchange.path
+                and exchange.status < 300
+            ):
+                self.oracle.see_check(exchange.response_body)
+        for delivery in github.webhooks.log:
+            if delivery.event == "check_run":
+                self.oracle.see_check(delivery.payload["check_run"])
+        github.exchanges.clear()
+        github.webhooks.log.clear()
+        for program in self.cluster.programs:
+            if program.has_crashed:
+                self.oracle.broken[CRASHED].add(program.log.stem)
+
+    async def _look_for_leftovers(self) -> None:
+        """A cancelled job has two leases to go."""
+        lines = self.people.ledger / "lines"
+        deadline = time.monotonic() + 2 * self.options.lease_seconds + 10
+        while True:
+            size = lines.stat().st_size
+            await asyncio.sleep(2 * POLL_SECONDS)
+            left = self.cluster.containers() + ["a job still works"] * (lines.stat().st_size > size)
+            if not left or time.monotonic() > deadline:
+                return self.oracle.broken[LEFT].update(left)
+
+    def _logged_errors(self) -> Counter[str]:
+        errors: Counter[str] = Counter()
+        for program in self.cluster.programs:
+            for line in program.log.read_text(errors="replace").splitlines():
+                if '"level": "error"' in line:
+                    errors[json.loads(line)["event"]] += 1
+                elif line.startswith("Traceback"):
+                    errors["a traceback"] += 1
+        return errors
+
+
+async def fault_run(options: Options, folder: Path) -> bool:
+    """Prints the report, and says whether every promise held."""
+    began, ledger = time.monotonic(), folder / "ledger"
+    ledger.mkdir()
+    oracle = Oracle(ledger / "lines")
+    async with open_cluster(
+        folder,
+        ledger,
+        postgresql=options.database == "postgresql",
+        lease_seconds=options.lease_seconds,
+    ) as cluster:
+        await cluster.project.push(main_branch(ledger))
+        await cluster.project.until(lambda: cluster.project.api("GET", "labels"))  # It has swept.
+        people = People(cluster, oracle, ledger, options.patience + options.outage_seconds)
+        run = FaultRun(options, cluster, oracle, Dealer(cluster, oracle, options.seed), people)
+        await run.play()
+    print(*run.report(), sep="\n")
+    print(f"\n{'FAILED' if run.problems else 'Passed'} after {time.monotonic() - began:.0f} s.")
+    return not run.problems
