@@ -73,7 +73,7 @@ def _duration(seconds: float, rough: bool = False) -> str:
 
 
 def _hours(hours: float) -> str:
-    return f"{hours:,.1f}" if hours >= 0.1 else "< 0.1"
+    return f"{hours:,.1f}" if hours >= 1 else f"{hours:.3f}"
 
 
 def _moment(seconds: float) -> str:

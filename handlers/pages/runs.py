@@ -43,6 +43,8 @@ class AttemptView(BaseModel):
     started_at: float | None
     finished_at: float | None
     reused: bool
+    actions_url: str | None
+    """Its run in Actions, which has the log of a `workflow` job."""
     log: str | None
     """This and the next two are paths on the server."""
     benchmarks: str | None
@@ -126,7 +128,7 @@ def run_view(record: RunRecord, repository: Repository) -> RunView:
 
 def attempt_view(attempt: Attempt, kept_artifacts: set[str]) -> AttemptView:
     result, archive = attempt.result, attempt.artifact and attempt.artifact.attempt_id
-    has_log = attempt.started_at or attempt.reused_from
+    has_log = (attempt.started_at or attempt.reused_from) and not attempt.dispatch
     return AttemptView(
         id=attempt.id,
         job=attempt.job,
@@ -138,6 +140,7 @@ def attempt_view(attempt: Attempt, kept_artifacts: set[str]) -> AttemptView:
         started_at=attempt.started_at,
         finished_at=attempt.finished_at,
         reused=attempt.reused_from is not None,
+        actions_url=attempt.dispatch.url if attempt.dispatch else None,
         log=f"/attempts/{attempt.reused_from or attempt.id}/log" if has_log else None,
         benchmarks=f"/attempts/{attempt.id}/benchmarks" if result and result.baselines else None,
         artifacts=f"/attempts/{archive}/artifacts" if archive in kept_artifacts else None,

@@ -1,0 +1,44 @@
+"""A real browser. With SCREENSHOTS set to a folder, `look` saves a picture of each view there."""
+
+import os
+import shutil
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from playwright.async_api import async_playwright, expect
+
+from tests.support.needs import require
+
+SCREENS = {"desktop": {"width": 1100, "height": 640}, "phone": {"width": 375, "height": 700}}
+
+expect.set_options(timeout=60_000)
+
+
+@asynccontextmanager
+async def open_tab():
+    """Fails the test on a script's error, a breach of the page's policy, or a request elsewhere."""
+    require(chromium := shutil.which("chromium"), "chromium")
+    complaints, requested = [], []
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        tab = await browser.new_page(viewport=SCREENS["desktop"])
+        tab.on("pageerror", complaints.append)
+        tab.on("console", lambda said: "Policy" in said.text and complaints.append(said.text))
+        tab.on("request", lambda request: requested.append(request.url))
+        yield tab
+        await browser.close()
+    assert complaints == []
+    assert [url for url in requested if not url.startswith("http://127.0.0.1:")] == []
+
+
+async def look(tab, name):
+    """Returns the page's text, having checked that it fits a phone."""
+    for screen in ("phone", "desktop"):
+        await tab.set_viewport_size(SCREENS[screen])
+        assert (
+            await tab.evaluate("document.documentElement.scrollWidth") <= SCREENS[screen]["width"]
+        )
+        for scheme in ("dark", "light") if (folder := os.environ.get("SCREENSHOTS")) else ():
+            await tab.emulate_media(color_scheme=scheme)
+            await tab.screenshot(path=Path(folder, f"{name}-{screen}-{scheme}.png"), full_page=True)
+    return await tab.inner_text("main")
