@@ -11,6 +11,7 @@ from typing import Any
 from bot.engine.parts import Work
 from bot.github.wire import PAGE_SIZE, GitHubError
 from bot.model import Attempt, Dispatch, Phase
+from bot.policy.workflow_jobs import UNSUCCESSFUL
 from bot.protocol import Outcome, Result
 
 LOST_SECONDS = 60
@@ -106,7 +107,11 @@ async def _was_lost(errand: Errand) -> bool:
 async def _rerun(errand: Errand, run_id: int) -> None:
     actions = errand.work.api.actions
     try:
-        if (await actions.run(run_id)).attempt >= errand.dispatch.run_attempt:
+        run = await actions.run(run_id)
+        if errand.dispatch.sent_at is None and run.conclusion in UNSUCCESSFUL:
+            # Somebody may have rerun it by hand, and that failure is no answer to this request.
+            await errand.note(run_attempt=max(errand.dispatch.run_attempt, run.attempt + 1))
+        if run.attempt >= errand.dispatch.run_attempt:
             await errand.note(confirmed=True)
         elif not errand.may_be_on_its_way and not errand.wanted:
             await errand.close()

@@ -24,7 +24,7 @@ MAX_FILES = 5000
 
 
 @dataclass
-class _Files:
+class Files:
     wanted: Callable[[str], bool]
     found: dict[str, bytes] = field(default_factory=dict)
     size: int = 0
@@ -33,7 +33,9 @@ class _Files:
         try:
             with ZipFile(BytesIO(content)) as archive:
                 self._read(artifact, archive)
-        except (BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
+        except ResultsError:
+            raise
+        except (BadZipFile, zlib.error, EOFError, OverflowError, RuntimeError, ValueError) as error:
             raise ResultsError(f"The artifact {artifact} is no readable zip: {error}") from error
 
     def _read(self, artifact: str, archive: ZipFile) -> None:
@@ -111,7 +113,7 @@ async def _stored(work: Work, job: str, base: Side) -> list[Measurement]:
 async def _download(
     work: Work, artifacts: list[Artifact], wanted: Callable[[str], bool]
 ) -> dict[str, bytes]:
-    files, size = _Files(wanted), 0
+    files, size = Files(wanted), 0
     for artifact in artifacts:
         size += artifact.size_in_bytes
         if artifact.expired:

@@ -3,7 +3,8 @@
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from bot.fake_github.errors import Refusal
 from bot.fake_github.model import Json, Repository

@@ -108,3 +108,11 @@ def test_a_mistake_is_named(tree, arguments, words):
 
     assert result.exit_code != 0
     assert words in result.stderr
+
+
+def test_a_workflow_job_cannot_run_here_and_neither_can_what_needs_it(tree):
+    cluster = "  cluster: {workflow: gpu.yml, with: {sha: '${{ github.sha }}'}}\n"
+    for name in ("cluster", "report"):
+        result = run_job(tree, pipeline(cluster, job("report", "true", needs="cluster")), name)
+        assert result.exit_code == 1
+        assert "cluster is the Actions workflow gpu.yml, which cannot run" in result.stderr
