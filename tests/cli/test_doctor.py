@@ -49,12 +49,12 @@ async def test_a_sound_server_passes_and_each_fault_is_named_with_its_fix(idle_r
     await repo.push({"a.py": "1"})
     await repo.settled()
     async with redis_server(redis_port):
-        code, output, _ = await flopgate(
-            "doctor", "--host-jobs", env=env | {"REDIS_URL": f"redis://127.0.0.1:{redis_port}"}
+        found = await examine(
+            env | {"REDIS_URL": f"redis://127.0.0.1:{redis_port}"}, host_jobs=True
         )
-    passed = {topic for topic, text in report(output).items() if text.startswith("ok")}
+    passed = {topic for topic, text in found.items() if text.startswith("ok")}
     topics = "key permissions webhook delivery installation address database storage Redis"
-    assert (code, set(topics.split()) - passed) == (0, set()), output
+    assert (faults(found), set(topics.split()) - passed) == (set(), set()), found
 
     closed, file = f"127.0.0.1:{free_port()}", env["FLOPGATE_PRIVATE_KEY_FILE"]
     (damaged := repo.folder / "damaged").mkdir()
@@ -110,8 +110,9 @@ async def test_a_sound_server_passes_and_each_fault_is_named_with_its_fix(idle_r
 async def test_a_gpu_machine_needs_no_server_settings(examine, tmp_path, monkeypatch):
     require_docker()
     nvml = Nvml(tmp_path / "nvml", monkeypatch)
-    found = await examine({"DATABASE_URL": "mysql://another-program"})
-    assert faults(found) == set()
+    code, output, _ = await flopgate("doctor", env={"DATABASE_URL": "mysql://another-program"})
+    found = report(output)
+    assert (code, faults(found)) == (0, set()), output
     assert found["settings"].startswith("skipped") and found["git"].startswith("ok")
     assert "3 found. Labels: nvidia, h100" in found["GPUs"]
     assert "It answers" in found["Docker"]
