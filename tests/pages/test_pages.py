@@ -5,6 +5,7 @@ import json
 import tarfile
 from pathlib import Path
 
+import pytest
 from playwright.async_api import expect
 
 from bot.model import Attempt, Dispatch, Phase
@@ -22,16 +23,25 @@ printf '\033]8;;javascript:alert(1)\007{MARKUP}\033]8;;\007\n'
 echo '{MARKUP}' > report.html
 once="$(dirname "$(command -v note)")/once"
 test -e "$once" || {{ touch "$once"; exit 1; }}"""
+RANKS = "echo ::group::Ranks; echo ::endgroup::; hold; echo Done"
 BENCHMARK = "{run: cp times.csv out.csv, results: out.csv}"
 PIPELINE = pipeline(
-    job("test", TEST, name_=f"'test {MARKUP}'", if_="github.event_name == 'pull_request'", gpus=1, retries=1, artifacts="{paths: report.html, retention-days: 1}"),
+    job(
+        "test",
+        TEST,
+        name_=f"'test {MARKUP}'",
+        if_="github.event_name == 'pull_request'",
+        gpus=1,
+        retries=1,
+        artifacts="{paths: report.html, retention-days: 1}",
+    ),
     job("kernels", "true", gpus=1, benchmark=BENCHMARK),
-    job("all-reduce", "echo ::group::Ranks; echo ::endgroup::; hold; echo Done", gate="multi-gpu", gpus=2, needs="[test, kernels]"),
+    job("all-reduce", RANKS, gate="multi-gpu", gpus=2, needs="[test, kernels]"),
     job("serving", "hold", gate="multi-gpu", gpus=1, needs="[test, kernels]"),
     job("gemm", gate="extra", gpus=1),
     job("rocm", gate="multi-gpu", runs_on="[mi300]"),
     top="on: {pull_request: , push: {branches: [main]}}",
-)  # fmt: skip
+)
 
 
 def times(gemm, norm):
@@ -55,6 +65,7 @@ async def busy_day(repo):
     return commits, pr
 
 
+@pytest.mark.timeout(300)
 async def test_every_page(idle_repo):
     repo, home = idle_repo, idle_repo.access.bot_url
 
@@ -63,8 +74,8 @@ async def test_every_page(idle_repo):
             return response.status, await response.json()
 
     async def go(link, name):
-        await tab.get_by_role("link", name=link, exact=True).first.click()
-        await tab.wait_for_load_state()
+        path = await tab.get_by_role("link", name=link, exact=True).first.get_attribute("href")
+        await tab.goto(home + path)
         text = await look(tab, name)
         assert await tab.locator("main img, main script").count() == 0
         as_json = await tab.get_attribute("footer a", "href")
