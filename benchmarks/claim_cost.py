@@ -51,9 +51,9 @@ async def _measure(claims: int) -> list[float]:
 
 
 @asynccontextmanager
-async def fleet_with_queue(length: int) -> AsyncIterator[Fleet]:
+async def fleet_with_queue(length: int, database_url: str | None = None) -> AsyncIterator[Fleet]:
     with TemporaryDirectory() as folder:
-        async with open_store(Path(folder)) as store:
+        async with open_store(Path(folder), database_url) as store:
             await _fill(store, length)
             # The settings of the App play no part in a claim.
             settings = Settings.model_construct(

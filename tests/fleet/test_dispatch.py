@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import replace
-from pathlib import Path
 
 from click.testing import CliRunner
 
@@ -15,6 +14,7 @@ from bot.fleet.views import fleet_view
 from bot.model import Phase
 from bot.protocol import Outcome, Result
 from bot.store.database import open_store
+from tests.support.backends import backends
 
 
 async def runners_of(fleet):
@@ -22,10 +22,11 @@ async def runners_of(fleet):
         return await tx.runners.all()
 
 
-async def test_two_servers_that_act_on_old_plans_share_no_job_and_no_gpu():
+async def test_two_servers_that_act_on_old_plans_share_no_job_and_no_gpu(tmp_path):
     async with (
-        fleet_with_queue(100) as fleet,
-        open_store(Path(fleet.store.engine.url.database).parent) as store,
+        backends.database() as url,
+        fleet_with_queue(100, url) as fleet,
+        open_store(tmp_path, url) as store,
     ):
         servers, runners = (
             [fleet, replace(fleet, store=store, news=Bell())],
