@@ -21,6 +21,7 @@ from tests.service.pipelines import job, pipeline
 
 PIPELINE = pipeline(job("lint"), job("test", gate="ci"), job("kernels", gate="extra"))
 LABELS = ["run-ci", "run-ci", "run-ci-extra", "docs"]
+MOVES = ["push", "label", "unlabel", "approve", "approve", "rerun", "click", "retarget", "lag"]
 MAINTAINER = "admin"
 OF_NO_EFFECT = ("check_run.created", "check_run.completed", "check_suite.requested", "push")
 
@@ -29,18 +30,16 @@ class Game:
     def __init__(self, world, parts, seed, undelivered):
         self.world, self.parts, self.undelivered = world, parts, undelivered
         self.random, self.referee = Random(seed), Referee()
-        self.pulls, self.delivered, self.running, self.moves = [], [], [], []
+        self.pulls, self.delivered, self.running, self.turn = [], [], [], 0
         self.lagging_at = {}
 
-    async def play(self, turns):
+    async def play(self, turns, moves=MOVES):
         await self.world.push({}, "release", start="main")
         for number, author in enumerate(["writer", "outsider", "outsider"]):
             self.pulls.append(await self.world.open_pull_request({"a": str(number)}, by=author))
-        people = [self.push, self.label, self.unlabel, self.approve, self.approve, self.rerun]
-        people += [self.click, self.retarget, self.lag]
         for turn in range(1, turns + 1):
-            move, pull = self.random.choice(people), self.random.choice(self.pulls)
-            self.moves.append(f"{move.__name__} #{pull.number}")
+            move, pull = getattr(self, self.random.choice(moves)), self.random.choice(self.pulls)
+            self.turn = turn
             with suppress(SandboxError):  # GitHub refuses some, such as removing an absent label.
                 await move(pull)
             await self.deliver_some()
@@ -72,7 +71,7 @@ class Game:
             return await tx.subjects.any_due(self.parts.clock() + 60)
 
     async def push(self, pull):
-        await pull.push({"a": f"{pull.number} {len(self.moves)}"})
+        await pull.push({"a": f"{pull.number} {self.turn}"})
 
     async def label(self, pull):
         by, name = self.random.choice([MAINTAINER, "triager"]), self.random.choice(LABELS)

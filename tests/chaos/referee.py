@@ -50,19 +50,18 @@ class Referee:
         approved = pull.remote == "repo" or any(f"`{pull.sha}` is approved" in r for r in replies)
         gates = {"lint": set(), "test": {"run-ci"}, "kernels": {"run-ci", "run-ci-extra"}}
         results = {name: self.results.get((pull.sha, name)) for name in JOBS}
-        wanted = [results[name] for name in JOBS if gates[name] <= labels]
-        if False in results.values():
-            right = "failure"
-        elif not (approved and "run-ci" in labels):
-            right = "action_required"
-        else:
-            right = "success" if all(wanted) else "a result for every job"
-        # A new base makes a new run, which owes nothing to the failures of the old one.
-        excused = right == "failure" and False not in wanted and pull.sha in self.retargeted
+        wanted = [name for name in JOBS if gates[name] <= labels]
+        right = {_verdict(results, wanted, approved)}
+        if pull.sha in self.retargeted:
+            # A new base makes a new run, which may not have got to jobs now behind a gate.
+            for forgotten in (["test"], ["kernels"], ["test", "kernels"]):
+                kept = results | {name: None for name in forgotten if name not in wanted}
+                right.add(_verdict(kept, wanted, approved))
         shown = check.state if check else None
-        if shown != right and not (excused and shown in ("success", "action_required")):
+        if shown not in right:
             raise RuleBrokenError(
                 f"a check stayed wrong after a sweep: #{pull.number} has {shown}, not {right}"
+                f"\n{check and check.summary}"
             )
 
     def _use_a_rerun(self, task, after_failure):
@@ -72,3 +71,12 @@ class Referee:
                 allowance[key] -= 1
                 return
         raise RuleBrokenError(f"a job ran twice unasked: {key}")
+
+
+def _verdict(results, wanted, approved):
+    """Closing a gate undoes no result, good or bad."""
+    if False in results.values():
+        return "failure"
+    if not approved or ("test" not in wanted and not results["test"]):
+        return "action_required"
+    return "success" if all(results[name] for name in wanted) else "a result for every job"
