@@ -24,8 +24,8 @@ def token() -> None:
 async def create(name: str, repositories: tuple[str, ...]) -> None:
     """Print a token for the runner NAME. Each machine needs its own."""
     async with transaction() as tx:
-        await tx.leases.void_tokens(name)
         created = await tx.runners.register(name, list(repositories))
+        await tx.leases.void_tokens(name)
     click.echo(created)
 
 

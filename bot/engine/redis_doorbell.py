@@ -1,5 +1,6 @@
 """Carries the doorbell from `web` to `worker` processes, as arq jobs that hold no data."""
 
+import asyncio
 import json
 from contextlib import aclosing
 from dataclasses import replace
@@ -11,8 +12,7 @@ from arq.connections import RedisSettings
 from arq.worker import Worker, func
 from redis.exceptions import RedisError
 
-from bot.engine.drain import drain
-from bot.engine.loops import DRAINS, every
+from bot.engine.loops import every
 from bot.engine.parts import Parts
 
 QUEUE = "flopgate:drain"
@@ -38,16 +38,15 @@ async def forward_rings(parts: Parts, redis_url: str) -> None:
 
 async def answer_rings(parts: Parts, redis_url: str) -> None:
     async def job(ctx: dict[Any, Any], *args: Any, **kwargs: Any) -> None:
-        await drain(parts)
+        parts.doorbell.ring()
 
     async def work() -> None:
         worker = Worker(
-            [func(job, name="drain", max_tries=1, timeout=3600)],
+            [func(job, name="drain", max_tries=1, timeout=10)],
             queue_name=QUEUE,
             redis_settings=_settings(redis_url),
             handle_signals=False,
             keep_result=0,
-            max_jobs=DRAINS,
             poll_delay=0.05,
             **_JSON,
         )
@@ -58,6 +57,7 @@ async def answer_rings(parts: Parts, redis_url: str) -> None:
         finally:
             for task in worker.tasks.values():
                 task.cancel()
+            await asyncio.gather(*worker.tasks.values(), return_exceptions=True)
             if worker.pool:
                 await worker.pool.aclose()
 

@@ -55,6 +55,6 @@ async def review(store: Store, now: float, period: float) -> bool:
     stale = sorted((run for run in due if told_at[run]), key=told_at.__getitem__)
     for run_id in untold[:FIRST_WORDS_PER_REVIEW] + stale[:CHANGES_PER_REVIEW]:
         async with store.transaction() as tx:
+            await tx.subjects.wake_run(run_id, now)  # First, since it locks the subject.
             await tx.queue.set_outlooks(changes[run_id], now)
-            await tx.subjects.wake_run(run_id, now)
     return bool(due)
