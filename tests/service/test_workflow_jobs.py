@@ -249,8 +249,8 @@ async def test_each_mishap_gives_its_reason_and_the_head_alone_meets_stored_resu
         "none": {"files": {"other.json": "[]"}},
         "bomb": {"files": {"a.xml": " " * 2**21}},
     }
-    runs = [await run_number(repo, f"{name}.yml", 2 if name == "gpu" else 1) for name in uploads]
     await repo.settled()
+    runs = [await run_number(repo, f"{name}.yml", 2 if name == "gpu" else 1) for name in uploads]
     with repo.github.webhooks.held():
         for run, upload in zip(runs, uploads.values(), strict=True):
             await run.upload("bench", **upload)

@@ -18,22 +18,22 @@ async def runs(repo, number):
 
 async def test_commands_rerun_the_present_heads_workflows_once_each(idle_repo, advance):  # noqa: F811
     repo = idle_repo
-    await repo.configure(pipeline(JOB), FILES)
-    pr = await repo.open_pull_request({"a.py": "1"})
-    old, _, _ = await runs(repo, 1)
-    await old.play(pr_gate="failure")
-    await pr.push({"a.py": "2"})
-    failing, skipping, unlisted = await runs(repo, 2)
-    await failing.play(pr_gate="failure")
-    await unlisted.play(docs="failure")
-    await skipping.play(pr_big="skipped")
-    await pr.check("action_required")
+    with repo.github.webhooks.held():  # The first command adopts the pull request.
+        await repo.configure(pipeline(JOB), FILES)
+        pr = await repo.open_pull_request({"a.py": "1"})
+        old, _, _ = await runs(repo, 1)
+        await old.play(pr_gate="failure")
+        await pr.push({"a.py": "2"})
+        failing, skipping, unlisted = await runs(repo, 2)
+        await failing.play(pr_gate="failure")
+        await unlisted.play(docs="failure")
+        await skipping.play(pr_big="skipped")
 
     # One run is still going, and is run again when it ends. One answer is lost.
     repo.github.faults.fail("POST", "/rerun$", after_applying=True)
-    await pr.command("/run-ci")
+    await pr.comment("/run-ci")
     await failing.reaches(run_attempt=2)
-    await pr.command("/run-ci")
+    await pr.comment("/run-ci")
     await skipping.play(pr_lint="success", x="success")
     await skipping.reaches(run_attempt=2)
     await later(repo, 61)
@@ -52,10 +52,12 @@ async def test_commands_rerun_the_present_heads_workflows_once_each(idle_repo, a
 
     # Runs that began with the label on are left alone, and must end before the job passes.
     advance(seconds=2)
-    await pr.push({"a.py": "3"})
-    failing, skipping, _ = await runs(repo, 3)
-    await skipping.play(pr_lint="success", pr_big="skipped")
-    await failing.play(pr_gate="success", pr_gpu="success")
+    with repo.github.webhooks.held() as held:
+        await pr.push({"a.py": "3"})
+        failing, skipping, _ = await runs(repo, 3)
+        await skipping.play(pr_lint="success", pr_big="skipped")
+        await failing.play(pr_gate="success", pr_gpu="success")
+    await repo.github.webhooks.send(next(each for each in held if each.event == "pull_request"))
     await pr.check("queued", says="Waiting for the rest of skips.yml")
     await skipping.play(x="failure")
     await pr.check("success")
