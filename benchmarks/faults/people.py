@@ -100,7 +100,8 @@ class People:
             pull = await self.cluster.project.open_pull_request(
                 files | dict.fromkeys(jobs, ""), by=by
             )
-        self.stories.append(Story(pull, ["build", "test", *jobs], jobs.count("bench"), [pull.sha]))
+        replies = ("bench" in jobs) + (by == "outsider")  # The table, and word of the approval.
+        self.stories.append(Story(pull, ["build", "test", *jobs], replies, [pull.sha]))
         return self.stories[-1]
 
     async def _start(self, story: Story) -> None:
