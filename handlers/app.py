@@ -6,11 +6,12 @@ from bot.engine.parts import Parts
 from handlers import metrics, runner_api, transfers, webhook
 from handlers.common import PARTS, unavailable
 from handlers.pages import add_pages
+from handlers.recorder import Recorder
 
 
 def make_app(parts: Parts) -> web.Application:
-    app = web.Application(client_max_size=webhook.MAX_BODY_BYTES, middlewares=[unavailable])
-    app[PARTS] = parts
+    app = web.Application(middlewares=[unavailable])
+    app[PARTS], app[webhook.RECORDER] = parts, Recorder(parts)
     for module in (webhook, runner_api, transfers, metrics):
         app.add_routes(module.routes)
     app.router.add_get("/healthz", health)

@@ -1,19 +1,17 @@
 """POST /webhook: verify, record, answer. The work is left to the engine."""
 
-import asyncio
 import hmac
 from urllib.parse import parse_qs
 
 from aiohttp import web
 
-from bot.store.database import Store
-from bot.store.errors import TryAgainError
 from handlers.common import PARTS, body_of, parsed, problem
 from handlers.events import EVENTS
 from handlers.events.base import Delivery, Payload
+from handlers.recorder import Recorder
 
 MAX_BODY_BYTES = 25 * 2**20
-RETRY_SECONDS = (0.05, 0.5, 1.5, 3)  # GitHub waits ten seconds for an answer.
+RECORDER = web.AppKey("recorder", Recorder)
 
 routes = web.RouteTableDef()
 
@@ -36,22 +34,8 @@ async def receive(request: web.Request) -> web.Response:
         return web.Response(status=202, text=f"ignored: {reason}")
     if not parts.settings.serves(payload.account):
         return web.Response(status=202, text="ignored: the account is not in FLOPGATE_ACCOUNTS")
-    await _record(parts.store, payload, delivery)
-    parts.doorbell.ring()
+    await request.app[RECORDER].record(payload, delivery)
     return web.Response(status=202, text="recorded")
-
-
-async def _record(store: Store, payload: Payload, delivery: Delivery) -> None:
-    """GitHub never sends an event again, so a short outage is sat out. Repeats do no harm."""
-    pauses = iter(RETRY_SECONDS)
-    while True:
-        try:
-            async with store.transaction() as tx:
-                return await payload.record(tx, delivery)
-        except TryAgainError:
-            if (pause := next(pauses, None)) is None:
-                raise
-            await asyncio.sleep(pause)
 
 
 def _verify(request: web.Request, body: bytes, secret: str) -> None:

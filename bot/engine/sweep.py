@@ -72,9 +72,12 @@ async def _pull_requests(parts: Parts, repository: Repository, marks: SweepMarks
     pulls, now = await parts.github.api(repository).pulls.updated_since(since), parts.clock()
     async with parts.store.transaction() as tx:
         known = await tx.subjects.hints(repository.id, [pull.number for pull in pulls])
-        for pull in pulls:
-            if pull.state != known.get(pull.number) and (pull.state.open or pull.number in known):
-                await tx.subjects.hear(repository.id, pull, now)
+        changed = [
+            (repository.id, pull)
+            for pull in pulls
+            if pull.state != known.get(pull.number) and (pull.state.open or pull.number in known)
+        ]
+        await tx.subjects.hear(changed, now)
         until = max([marks.pulls_until, *(pull.updated_at for pull in pulls)])
         await tx.repositories.mark(repository.id, pulls_until=until)
 

@@ -1,11 +1,12 @@
 """What people did and what came of it. It is also the audit log."""
 
+from collections.abc import Iterable
 from typing import Literal
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 
-from bot.model import Act, Answer, Value
-from bot.store.queries import Queries
+from bot.model import Act, Answer, Event, Value
+from bot.store.queries import Insert, Queries
 from bot.store.tables import acts, approvals, subjects
 
 ActOutcome = Literal["accepted", "refused", "ignored"]
@@ -27,6 +28,14 @@ class AuditEntry(AppliedAct):
 class Acts(Queries):
     async def record(self, subject_id: int, act: Act) -> bool:
         return await self._insert_new(acts, subject_id=subject_id, key=act.key, act=act)
+
+    async def record_on_pull_requests(self, said: Iterable[tuple[tuple[int, int], Act]]) -> None:
+        """Each with its repository's id and its pull request's number."""
+        rows = [
+            {"repository": repository_id, "number": str(number), "key": act.key, "act": act}
+            for (repository_id, number), act in said
+        ]
+        await self._insert_each(acts, _on_a_pull_request, rows)
 
     async def pending(self, subject_id: int) -> list[Act]:
         mine = select(acts.c.act).where(acts.c.subject_id == subject_id)
@@ -67,3 +76,10 @@ class Acts(Queries):
         mine = select(approvals).where(approvals.c.subject_id == subject_id)
         rows = await self._rows(mine.order_by(approvals.c.approved_at))
         return {row["sha"]: row["approved_by"] for row in rows}
+
+
+def _on_a_pull_request(insert: Insert) -> Insert:
+    subject = select(subjects.c.id).filter_by(
+        repository_id=bindparam("repository"), event=Event.PULL_REQUEST, key=bindparam("number")
+    )
+    return insert.values(subject_id=subject.scalar_subquery()).on_conflict_do_nothing()

@@ -1,6 +1,7 @@
 """What the query classes share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 M = TypeVar("M", bound=BaseModel)
+Insert = postgresql.Insert | sqlite.Insert
 
 
 class Queries:
@@ -47,8 +49,16 @@ class Queries:
         insert = self._insert(table).values(key | values)
         await self._change(insert.on_conflict_do_update(index_elements=list(key), set_=values))
 
-    def _insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
-        return postgresql.insert(table) if _is_shared(self._connection) else sqlite.insert(table)
+    async def _insert_each(
+        self, table: Table, refine: Callable[[Insert], Insert], rows: Sequence[Mapping[str, Any]]
+    ) -> None:
+        """The statement is built once for each `refine`, since that costs more than running it."""
+        if rows:
+            statement = _refined(table, _is_shared(self._connection), refine)
+            await self._connection.execute(statement, rows)
+
+    def _insert(self, table: Table) -> Insert:
+        return _insert(table, _is_shared(self._connection))
 
     async def _alone(self, topic: str) -> None:
         await be_alone(self._connection, topic)
@@ -59,6 +69,15 @@ async def be_alone(connection: AsyncConnection, topic: str) -> None:
     if _is_shared(connection):
         number = int.from_bytes(sha256(topic.encode()).digest()[:8], signed=True)
         await connection.execute(select(func.pg_advisory_xact_lock(literal(number, BigInteger))))
+
+
+def _insert(table: Table, shared: bool) -> Insert:
+    return postgresql.insert(table) if shared else sqlite.insert(table)
+
+
+@cache
+def _refined(table: Table, shared: bool, refine: Callable[[Insert], Insert]) -> Insert:
+    return refine(_insert(table, shared))
 
 
 def _is_shared(connection: AsyncConnection) -> bool:

@@ -1,5 +1,6 @@
 """Subjects: what is known of them, and which of them need a reconcile."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
@@ -8,7 +9,7 @@ from sqlalchemy import ColumnElement, and_, case, exists, func, select, update
 
 from bot.model import Event, Memory, Origin, PullRequest, PullState, Repository, Subject
 from bot.store.locks import locked_subjects
-from bot.store.queries import Queries
+from bot.store.queries import Insert, Queries
 from bot.store.tables import attempts, repositories, runs, subjects
 
 
@@ -69,27 +70,18 @@ class Subjects(Queries):
         )
         return {int(row["key"]): row["hint"] for row in rows}
 
-    async def hear(self, repository_id: int, pull: PullRequest, now: float) -> int:
-        """Notes what an event or a list says of a pull request, and wakes it."""
-        subject_id = await self.pull_request(repository_id, pull.number, now)
-        await self.wake(subject_id, now)
-        await self.observe(subject_id, pull, now, unless_older=True)
-        return subject_id
+    async def hear(self, pulls: Iterable[tuple[int, PullRequest]], now: float) -> None:
+        """Notes what events or a list say of pull requests, by repository id, and wakes them."""
+        rows = [
+            _woken(repository_id, pull.number, now) | _word_on(pull) | {"head_since": now}
+            for repository_id, pull in sorted(pulls, key=lambda pair: (pair[0], pair[1].number))
+        ]
+        await self._insert_each(subjects, _or_hear, rows)
 
-    async def observe(
-        self, subject_id: int, pull: PullRequest, now: float, *, unless_older: bool = False
-    ) -> None:
-        known = select(subjects.c.hint, subjects.c.hint_at).where(subjects.c.id == subject_id)
-        row = await self._row(known.with_for_update())
-        assert row
-        values: dict[str, Any] = {}
-        if row["hint"] is None or row["hint"].head_sha != pull.state.head_sha:
-            values["head_since"] = now
-        if not (unless_older and pull.updated_at < row["hint_at"]):
-            values |= {"hint": pull.state, "hint_at": pull.updated_at}
-            values |= {"doubted_since": None, "doubts": 0}
-        if values:
-            await self._set(subject_id, **values)
+    async def observe(self, subject_id: int, pull: PullRequest, now: float) -> None:
+        """Notes a read that is believed."""
+        since = _head_since(pull.state.head_sha, now)
+        await self._set(subject_id, **_word_on(pull), head_since=since)
 
     async def remember(self, subject_id: int, memory: Memory | None) -> None:
         await self._set(subject_id, memory=memory, remembered_at=memory and memory.read_at)
@@ -124,6 +116,10 @@ class Subjects(Queries):
 
     async def wake(self, subject_id: int, now: float) -> None:
         await self._wake(subjects.c.id == subject_id, now)
+
+    async def wake_pull_requests(self, pulls: Iterable[tuple[int, int]], now: float) -> None:
+        """By repository id and number. It makes the subjects that are missing."""
+        await self._insert_each(subjects, _or_wake, [_woken(*pull, now) for pull in sorted(pulls)])
 
     async def wake_run(self, run_id: int, now: float) -> None:
         """For what its jobs did, which gives no reason to ask GitHub again."""
@@ -194,10 +190,8 @@ class Subjects(Queries):
         return True
 
     async def _wake(self, which: ColumnElement[bool], now: float, news: int = 1) -> None:
-        due = case((subjects.c.due_at < now, subjects.c.due_at), else_=now)
-        counts = {"wakes": subjects.c.wakes + 1, "news": subjects.c.news + news}
         rows = update(subjects).where(subjects.c.id.in_(locked_subjects(which)))
-        await self._change(rows.values(**counts, due_at=due))
+        await self._change(rows.values(_waking(now, news)))
 
     async def _set(self, subject_id: int, **values: Any) -> None:
         await self._change(update(subjects).where(subjects.c.id == subject_id).values(values))
@@ -216,3 +210,39 @@ class Subjects(Queries):
     def _on_branch(repository_id: int, event: Event, branch: str) -> ColumnElement[bool]:
         same_repository = subjects.c.repository_id == repository_id
         return same_repository & (subjects.c.event == event) & (subjects.c.branch == branch)
+
+
+def _woken(repository_id: int, number: int, now: float) -> dict[str, Any]:
+    key = {"repository_id": repository_id, "event": Event.PULL_REQUEST, "key": str(number)}
+    return key | {"created_at": now, "due_at": now}
+
+
+def _word_on(pull: PullRequest) -> dict[str, Any]:
+    hint = {"hint": pull.state, "hint_sha": pull.state.head_sha, "hint_at": pull.updated_at}
+    return hint | {"doubted_since": None, "doubts": 0}
+
+
+def _head_since(sha: object, now: object) -> ColumnElement[float]:
+    return case((subjects.c.hint_sha == sha, subjects.c.head_since), else_=now)
+
+
+def _waking(now: object, news: int = 1) -> dict[str, Any]:
+    due = case((subjects.c.due_at < now, subjects.c.due_at), else_=now)
+    return {"wakes": subjects.c.wakes + 1, "news": subjects.c.news + news, "due_at": due}
+
+
+def _or_wake(insert: Insert, **changes: Any) -> Insert:
+    return insert.on_conflict_do_update(
+        index_elements=["repository_id", "event", "key"],
+        set_=_waking(insert.excluded.due_at) | changes,
+    )
+
+
+def _or_hear(insert: Insert) -> Insert:
+    """An older word leaves the hint as it is, but another head in it is still a break."""
+    new, old = insert.excluded, subjects.c
+    word = {
+        name: case((new.hint_at < old.hint_at, old[name]), else_=new[name])
+        for name in ("hint", "hint_sha", "hint_at", "doubted_since", "doubts")
+    }
+    return _or_wake(insert, **word, head_since=_head_since(new.hint_sha, new.head_since))

@@ -86,6 +86,7 @@ subjects = Table(
     Column("origin", Document(Origin)),
     Column("branch", Text),
     Column("hint", Document(PullState)),
+    Column("hint_sha", Text),
     required("hint_at", Double, default=0),
     Column("head_since", Double),
     Column("doubted_since", Double),

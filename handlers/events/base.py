@@ -1,10 +1,13 @@
 """What all events have in common."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from pydantic import BaseModel
 
 from bot.github import shapes
+from bot.model import Repository
 from bot.store.database import Transaction
 
 
@@ -23,8 +26,18 @@ class Payload(BaseModel):
         """The user or organisation where it happened."""
         raise NotImplementedError
 
+    @property
+    def source(self) -> Repository | None:
+        return None
+
     def ignored_because(self, delivery: Delivery) -> str | None:
         return "Flopgate has no use for this event"
+
+    @classmethod
+    async def record_all(cls, tx: Transaction, arrivals: Sequence[tuple[Self, Delivery]]) -> None:
+        """A kind that comes in floods overrides this, and any other `record`."""
+        for event, delivery in arrivals:
+            await event.record(tx, delivery)
 
     async def record(self, tx: Transaction, delivery: Delivery) -> None:
         raise NotImplementedError
@@ -42,6 +55,6 @@ class RepositoryEvent(Payload):
     def ignored_because(self, delivery: Delivery) -> str | None:
         return None if self.installation else "it was not sent to an installation of the App"
 
-    async def record(self, tx: Transaction, delivery: Delivery) -> None:
-        assert self.installation
-        await tx.repositories.note(self.repository.installed_as(self.installation.id), delivery.now)
+    @property
+    def source(self) -> Repository | None:
+        return self.repository.installed_as(self.installation.id) if self.installation else None

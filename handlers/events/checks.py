@@ -57,7 +57,6 @@ class CheckRunEvent(_ClickEvent):
         return super().ignored_because(delivery)
 
     async def record(self, tx: Transaction, delivery: Delivery) -> None:
-        await super().record(tx, delivery)
         sha, name = self.check_run.head_sha, self.check_run.name
         if self.requested_action:
             await self._click(tx, delivery, sha, name, [self.requested_action.identifier])
@@ -77,7 +76,6 @@ class CheckSuiteEvent(_ClickEvent):
         return super().ignored_because(delivery)
 
     async def record(self, tx: Transaction, delivery: Delivery) -> None:
-        await super().record(tx, delivery)
         await self._click(tx, delivery, self.check_suite.head_sha, None, ["re-run"])
 
 
@@ -85,5 +83,4 @@ class StatusEvent(RepositoryEvent):
     sha: shapes.Sha
 
     async def record(self, tx: Transaction, delivery: Delivery) -> None:
-        await super().record(tx, delivery)
         await tx.subjects.wake_watchers(self.repository.id, self.sha, delivery.now)

@@ -1,7 +1,10 @@
 """Anything that happens to a pull request."""
 
+from collections.abc import Sequence
+from typing import Self
+
 from bot.github import shapes
-from bot.model import Act
+from bot.model import Act, PullRequest
 from bot.store.database import Transaction
 from handlers.events.base import Delivery, RepositoryEvent
 
@@ -11,12 +14,18 @@ class PullRequestEvent(RepositoryEvent):
     pull_request: shapes.Pull
     label: shapes.Named | None = None
 
-    async def record(self, tx: Transaction, delivery: Delivery) -> None:
-        await super().record(tx, delivery)
-        pull, now = self.pull_request.as_model(), delivery.now
-        subject_id = await tx.subjects.hear(self.repository.id, pull, now)
-        # A label is an act only where it could approve a commit. Gates go by the live labels.
+    @classmethod
+    async def record_all(cls, tx: Transaction, arrivals: Sequence[tuple[Self, Delivery]]) -> None:
+        now = max(delivery.now for _, delivery in arrivals)
+        pulls = [(event.repository.id, event.pull_request.as_model()) for event, _ in arrivals]
+        await tx.subjects.hear(pulls, now)
+        for (event, _), (_, pull) in zip(arrivals, pulls, strict=True):
+            await event._record_label(tx, pull, now)
+
+    async def _record_label(self, tx: Transaction, pull: PullRequest, now: float) -> None:
+        """A label is an act only where it could approve a commit. Gates go by the live labels."""
         if self.action == "labeled" and self.label and pull.fork and not self.sender.is_bot:
+            subject_id = await tx.subjects.pull_request(self.repository.id, pull.number, now)
             sha, actor = pull.state.head_sha, self.sender.login
             act = Act(
                 key=f"label:{subject_id}:{self.label.name}:{sha}:{actor}:{pull.updated_at}",

@@ -24,7 +24,6 @@ class PushEvent(RepositoryEvent):
         return super().ignored_because(delivery)
 
     async def record(self, tx: Transaction, delivery: Delivery) -> None:
-        await super().record(tx, delivery)
         branch, before = self.ref.removeprefix(HEADS), None if self.created else self.before
         if self.deleted:
             await branch_gone(tx, self.repository.id, branch, delivery.now)
@@ -44,7 +43,6 @@ class MergeGroupEvent(RepositoryEvent):
     merge_group: MergeGroup
 
     async def record(self, tx: Transaction, delivery: Delivery) -> None:
-        await super().record(tx, delivery)
         group = self.merge_group
         branch, base = group.head_ref.removeprefix(HEADS), group.base_ref.removeprefix(HEADS)
         if self.action == "checks_requested":

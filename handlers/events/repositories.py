@@ -7,5 +7,4 @@ from handlers.events.base import Delivery, RepositoryEvent
 
 class RepositoryChangeEvent(RepositoryEvent):
     async def record(self, tx: Transaction, delivery: Delivery) -> None:
-        await super().record(tx, delivery)
         await tx.repositories.hurry(TIMER)

@@ -15,7 +15,6 @@ class WorkflowJobEvent(RepositoryEvent):
     )
 
     async def record(self, tx: Transaction, delivery: Delivery) -> None:
-        await super().record(tx, delivery)
         for follower in await tx.dispatches.followers(self.repository.id, self.run_id):
             await tx.subjects.wake_run(follower, delivery.now)
 

@@ -1,13 +1,18 @@
 """What POST /webhook accepts, ignores and refuses."""
 
+import asyncio
 import hmac
 import json
+from types import NoneType
+from unittest.mock import Mock
 from urllib.parse import urlencode
 
 from sqlalchemy import select
 
 from bot.store.tables import metadata
 from handlers.events import EVENTS
+from handlers.events.base import Delivery
+from handlers.recorder import Recorder
 from handlers.webhook import MAX_BODY_BYTES
 from tests.service.pipelines import gated
 from tests.support.needs import shared
@@ -90,3 +95,19 @@ async def test_every_example_of_githubs_is_recorded_or_knowingly_ignored(idle_re
             else:
                 assert answer.startswith("ignored: ")
     assert {"pull_request", "push", "check_run", "merge_group"} <= recorded <= EVENTS.keys()
+
+
+async def test_events_that_arrive_together_do_not_share_a_failure(idle_repo, monkeypatch):
+    repo = idle_repo
+    pr, payload = await held_command(repo)
+    recorder, delivery = Recorder(repo.parts), Delivery("", repo.parts.clock(), 1)
+    pushed = {"ref": "refs/heads/a", "before": pr.sha, "after": pr.sha}
+    broken = EVENTS["push"](**payload, **pushed, created=False, deleted=False)
+    monkeypatch.setattr(type(broken), "record", Mock(side_effect=LookupError))
+    command = EVENTS["issue_comment"](**payload)
+
+    recorded = (recorder.record(event, delivery) for event in (command, broken, command))
+    outcomes = await asyncio.gather(*recorded, return_exceptions=True)
+
+    assert [type(outcome) for outcome in outcomes] == [NoneType, LookupError, NoneType]
+    await pr.check("queued")

@@ -164,6 +164,7 @@ def upgrade() -> None:
         sa.Column("origin", sa.Text(), nullable=True),
         sa.Column("branch", sa.Text(), nullable=True),
         sa.Column("hint", sa.Text(), nullable=True),
+        sa.Column("hint_sha", sa.Text(), nullable=True),
         sa.Column("hint_at", sa.Double(), nullable=False),
         sa.Column("head_since", sa.Double(), nullable=True),
         sa.Column("doubted_since", sa.Double(), nullable=True),
