@@ -74,8 +74,7 @@ async def renew(request: web.Request) -> web.Response:
     while running and _can_wait(request) and (left := deadline - time.monotonic()) > 0:
         await wait_for(news, min(left, POLL_SECONDS))
         news = parts.fleet.news.next_ring()
-        async with parts.store.transaction() as tx:
-            running = await tx.leases.is_running(attempt.id)
+        running = await parts.fleet.is_running(attempt.id)
     if not running:
         raise over()
     return web.Response(status=204)
@@ -103,7 +102,7 @@ async def git_token(request: web.Request) -> web.Response:
     async with parts.store.transaction() as tx:
         repository = await tx.repositories.get(attempt.task.repository_id)
     try:
-        return answer(GitToken(token=await parts.github.clone_token(repository)))
+        return answer(GitToken(token=await parts.github.clone_tokens.of(repository, attempt.id)))
     except GitHubError as error:
         raise problem(web.HTTPBadGateway, f"GitHub gave no token: {error}") from error
 

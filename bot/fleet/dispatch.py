@@ -113,6 +113,13 @@ class Fleet:
             self._listening_since = self.clock()
             raise
 
+    async def is_running(self, attempt_id: str) -> bool:
+        """Cheap to ask. A no is checked, since the plan may be older than the claim."""
+        if attempt_id in (await self._planner.current()).running:
+            return True
+        async with self.store.transaction() as tx:
+            return attempt_id in await tx.leases.running()
+
     async def finish(self, attempt: Attempt, result: Result) -> bool:
         """Frees the GPUs in any case. False if the result comes too late to count."""
         if result.outcome is Outcome.CANCELLED:

@@ -11,6 +11,7 @@ from githubkit.cache import MemCacheStrategy
 from bot.github import shapes
 from bot.github.actions import Actions
 from bot.github.checks import Checks
+from bot.github.clone_tokens import CloneTokens
 from bot.github.code import Code
 from bot.github.conversation import Conversation
 from bot.github.pulls import Pulls
@@ -57,6 +58,7 @@ class GitHubApp:
         self._clock = clock
         self._anonymous: GitHub[Any] = kit()
         self.users = Users(self._anonymous, api_url, clock)
+        self.clone_tokens = CloneTokens(self._mint, clock)
         self._installations: dict[int, Wire] = {}
 
     def api(self, repository: Repository) -> RepositoryApi:
@@ -80,11 +82,6 @@ class GitHubApp:
             async for page in pages
             for repository in page.repositories
         ]
-
-    async def clone_token(self, repository: Repository) -> str:
-        """Reads this one repository's code, for an hour, and can do nothing else."""
-        scope = {"repository_ids": [repository.id], "permissions": {"contents": "read"}}
-        return (await self._mint(repository.installation_id, scope)).token
 
     def _wire(self, installation_id: int) -> Wire:
         if installation_id not in self._installations:

@@ -81,9 +81,8 @@ class Leases(Queries):
         running = (attempts.c.id == attempt_id) & (attempts.c.phase == Phase.RUNNING)
         return await self._change(update(attempts).where(running).values(lease_until=until))
 
-    async def is_running(self, attempt_id: str) -> bool:
-        phase = await self._value(select(attempts.c.phase).where(attempts.c.id == attempt_id))
-        return bool(phase == Phase.RUNNING)
+    async def running(self) -> set[str]:
+        return set(await self._values(select(attempts.c.id).filter_by(phase=Phase.RUNNING)))
 
     async def expired(self, now: float) -> list[Attempt]:
         running = select(attempts).where(attempts.c.phase == Phase.RUNNING)
