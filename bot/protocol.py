@@ -18,6 +18,7 @@ MAX_LOG_BYTES = 64 * 2**20
 MAX_LOG_CHUNK_BYTES = 2**20
 MAX_RESULT_BYTES = 24 * 2**20
 MAX_ARCHIVE_BYTES = 20 * 2**30
+MAX_SLOTS = 1024
 
 
 class Message(BaseModel):
@@ -56,8 +57,8 @@ class Offer(Message):
     """What a runner has, sent with every request for work."""
 
     labels: list[str]
-    gpus: list[Gpu]
-    slots: int
+    gpus: list[Gpu] = Field(max_length=MAX_SLOTS)
+    slots: int = Field(ge=0, le=MAX_SLOTS)
     containers: bool
     host_jobs: bool
     fork_host_jobs: bool
@@ -180,10 +181,10 @@ class Result(Message):
     reason: str = ""
     log_tail: str = ""
     outputs: dict[str, str] = Field(default_factory=dict)
-    annotations: list[Annotation] = Field(default_factory=list)
+    annotations: list[Annotation] = Field(default_factory=list, fail_fast=True)
     summary: str = ""
-    baselines: list[BaselineReport] = Field(default_factory=list)
-    measurements: list[Measurement] = Field(default_factory=list)
+    baselines: list[BaselineReport] = Field(default_factory=list, fail_fast=True)
+    measurements: list[Measurement] = Field(default_factory=list, fail_fast=True)
     """The head's median for each case and metric."""
     changes: Changes | None = None
     tests: TestReport | None = None

@@ -59,13 +59,15 @@ def parsed(kind: type[M], body: bytes) -> M:
 async def body_of(request: web.Request, limit: int) -> bytes:
     if (request.content_length or 0) > limit:
         raise too_large(limit)
+    body = bytearray()
     try:
-        body = await request.read()
+        while len(body) <= limit and (chunk := await request.content.readany()):
+            body += chunk
     except ConnectionResetError as error:  # A runner hangs up on a log's chunk when its job ends.
         raise problem(web.HTTPBadRequest, "the request broke off") from error
     if len(body) > limit:
         raise too_large(limit)
-    return body
+    return bytes(body)
 
 
 def bearer(request: web.Request) -> str:

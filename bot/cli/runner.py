@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import click
 
 from bot.cli.process import log_to_stderr, run_until_signalled
-from bot.protocol import Gpu
+from bot.protocol import MAX_SLOTS, Gpu
 from bot.runner.agent import serve
 from bot.runner.config import RunnerConfig
 from bot.runner.errors import RunnerError
@@ -62,12 +62,14 @@ def _size(_context: click.Context, _option: click.Parameter, value: str) -> int:
 )
 @click.option(
     "--slots",
-    type=click.IntRange(min=1),
+    type=click.IntRange(1, MAX_SLOTS),
     help="How many jobs may run at once.  [default: one for each GPU, at least one]",
 )
 @click.option("--host-jobs", is_flag=True, help="Also run jobs that have no container.")
 @click.option("--fork-host-jobs", is_flag=True, help="Run those for forks too.")
-@click.option("--simulated-gpus", type=click.IntRange(min=0), help="Offer these, not real GPUs.")
+@click.option(
+    "--simulated-gpus", type=click.IntRange(0, MAX_SLOTS), help="Offer these, not real GPUs."
+)
 @click.option(
     "--exclude-gpu",
     "excluded_gpus",

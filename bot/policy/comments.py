@@ -8,13 +8,18 @@ from markdown_it import MarkdownIt
 
 from bot.model import Act, Comment
 
+# Only a comment's start is read, since anybody can write Markdown that takes minutes to parse.
+MAX_READ_CHARACTERS = 2**16
+MAX_READ_LINES = 500
 MAX_COMMANDS = 20
 MAX_LINE_LENGTH = 2000
 
 _COMMAND = re.compile(r"/[^\W_][\w.:-]*(\s|$)")
-_MARKDOWN = MarkdownIt("commonmark").enable("table")
+_MARKDOWN = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
 # What hides a line inside a paragraph: a code span, or an HTML comment.
 _HIDDEN = re.compile(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)|<!--.*?-->", re.DOTALL)
+# Where a paragraph is cut short, these may open something that hides the lines after them.
+_MAY_END_LATER = re.compile(r"[`<\[]")
 _SHOWN_NOT_SAID = re.compile(r"<(/?)(blockquote|code|pre)\b", re.IGNORECASE)
 
 
@@ -41,19 +46,31 @@ def acts_in(comment: Comment, received_at: float) -> list[Act]:
 
 def _said_lines(body: str) -> Iterator[tuple[int, str]]:
     """The lines of plain paragraphs, leaving out quotes, lists, tables and code."""
-    text = "".join(char for char in body if unicodedata.category(char) != "Cf")
-    if not re.search(r"^\s*/", text.replace("\r", "\n"), re.MULTILINE):
+    start = "".join(c for c in body[:MAX_READ_CHARACTERS] if unicodedata.category(c) != "Cf")
+    every_line = re.split(r"\r\n?|\n", start)
+    read = every_line[:MAX_READ_LINES]
+    if not any(line.lstrip().startswith("/") for line in read):
         return
+    is_cut = len(body) > MAX_READ_CHARACTERS or len(read) < len(every_line)
     open_tags = 0
-    for token in _MARKDOWN.parse(text):
+    for token in _MARKDOWN.parse("\n".join(read)):
         said = token.type == "inline" and token.level == 1 and token.map
         if token.type != "html_block" and not said:
             continue
         assert token.map
-        masked = _HIDDEN.sub(lambda found: re.sub(r"[^\n]", "`", found[0]), token.content)
-        lines = zip(token.content.split("\n"), masked.split("\n"), strict=True)
+        text = token.content
+        if is_cut and token.map[1] >= len(read) - 1:
+            text = _MAY_END_LATER.split(text)[0].rpartition("\n")[0]
+        lines = zip(text.split("\n"), _masked(text).split("\n"), strict=True)
         for number, (line, visible) in enumerate(lines, start=token.map[0] + 1):
             if said and not open_tags and visible.lstrip().startswith("/"):
                 yield number, line.strip()
             for closing, _ in _SHOWN_NOT_SAID.findall(visible):
                 open_tags = max(0, open_tags + (-1 if closing else 1))
+
+
+def _masked(paragraph: str) -> str:
+    # Each HTML comment that never ends would be searched to the paragraph's end.
+    closed, end, rest = paragraph.rpartition("-->")
+    paragraph = closed + end + rest.replace("<!--", "<!..")
+    return _HIDDEN.sub(lambda found: re.sub(r"[^\n]", "`", found[0]), paragraph)

@@ -3,7 +3,7 @@
 import pytest
 
 from bot.model import Comment
-from bot.policy.comments import MAX_COMMANDS, acts_in
+from bot.policy.comments import MAX_COMMANDS, MAX_READ_CHARACTERS, MAX_READ_LINES, acts_in
 
 
 def commands(body, *, by_bot=False):
@@ -69,3 +69,9 @@ def test_bots_give_no_commands():
 
 def test_a_comment_holds_only_so_many_commands():
     assert len(commands("\n".join(f"/rerun {n}" for n in range(5000)))) == MAX_COMMANDS
+
+
+@pytest.mark.parametrize("filler", ["x\n" * MAX_READ_LINES, "x" * MAX_READ_CHARACTERS])
+def test_only_the_start_of_a_long_comment_is_read_and_the_cut_uncovers_nothing(filler):
+    assert commands(f"/run-ci\n\n{filler}\n\n/cancel-ci") == ["run-ci"]
+    assert commands(f"see `this:\n/run-ci\n{filler}`") == []
