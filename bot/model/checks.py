@@ -1,0 +1,27 @@
+"""Checks, as they are sent."""
+
+from pydantic import Field
+
+from bot.model.base import Value
+from bot.model.decisions import Verdict
+from bot.protocol import Annotation
+
+
+class Button(Value):
+    identifier: str
+    label: str
+    description: str
+
+
+class CheckReport(Value):
+    """A check, ready to send."""
+
+    name: str
+    verdict: Verdict
+    title: str
+    summary: str
+    annotations: list[Annotation] = Field(default_factory=list)
+    buttons: list[Button] = Field(default_factory=list)
+    details_url: str | None = None
+    in_flux: bool = False
+    """Jobs are still going, so a change of wording alone can wait."""

@@ -1,0 +1,152 @@
+"""What a decision is made from, and of."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+from bot.model.actions import Dispatch, WorkflowRun
+from bot.model.base import Value
+from bot.model.runs import Attempt, Pause
+from bot.model.subjects import (
+    PullRequest,
+    Subject,
+)
+from bot.protocol import Result, Task
+
+
+class OtherCheck(Value):
+    name: str
+    state: Literal["pending", "passed", "skipped", "failed"]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The world as one reconcile sees it."""
+
+    subject: Subject
+    pull: PullRequest | None = None
+    trusted: bool = False
+    approved_by: str | None = None
+    cooldown_until: float = 0
+    pause: Pause = field(default_factory=Pause)
+    other_checks: list[OtherCheck] = field(default_factory=list)
+    workflow_runs: dict[str, WorkflowRun] = field(default_factory=dict)
+    """The newest on `pull_request` for the head, by the workflow's file name."""
+    notices: list[str] = field(default_factory=list)
+
+
+class JobState(StrEnum):
+    """In the order in which the check lists jobs."""
+
+    FAILED = "failed"
+    STUCK = "stuck"
+    """The machines or the queue gave up on it."""
+    HELD = "held"
+    """Selected, but behind a closed gate or a missing approval."""
+    CANCELLED = "cancelled"
+    RUNNING = "running"
+    QUEUED = "queued"
+    WAITING = "waiting"
+    BLOCKED = "blocked"
+    """A job that it needs did not pass."""
+    EXCUSED = "excused"
+    """It failed, but `continue-on-error` or a maintainer accepts that."""
+    PASSED = "passed"
+    OFF = "off"
+    """Behind a closed optional gate."""
+    SKIPPED = "skipped"
+
+    @property
+    def pending(self) -> bool:
+        return self in (JobState.RUNNING, JobState.QUEUED, JobState.WAITING)
+
+    @property
+    def accepted(self) -> bool:
+        return self in (JobState.PASSED, JobState.EXCUSED)
+
+    @property
+    def left_out(self) -> bool:
+        return self in (JobState.OFF, JobState.SKIPPED)
+
+
+@dataclass(frozen=True)
+class Start:
+    """Queue a task; without one, begin to watch other checks."""
+
+    task: Task | None
+    metered: bool = False
+    """Whether it uses up its author's cooldown."""
+    dispatch: Dispatch | None = None
+    """Set where Actions runs the task, and no runner."""
+
+
+@dataclass(frozen=True)
+class Stop:
+    result: Result
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a job stands, why, and what is to be done about it."""
+
+    state: JobState
+    reason: str
+    attempt: Attempt | None = None
+    order: Start | Stop | None = None
+    missing_labels: tuple[str, ...] = ()
+    changes_at: float | None = None
+    """When to look again, even if nothing happens."""
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    name: str
+    job_id: str
+    standing: Standing
+    needs: tuple[str, ...] = ()
+    counted: bool = True
+    """False for baseline builds and chosen tests, which never decide the verdict."""
+    own_check: bool = False
+    builds_baseline: bool = False
+    leg: str = ""
+    """Its name without what inputs, a baseline or chosen tests add to it."""
+
+    @property
+    def state(self) -> JobState:
+        return self.standing.state
+
+
+class JobLine(Value):
+    """A job as last decided, for its run's page."""
+
+    name: str
+    state: JobState
+    reason: str
+    counted: bool
+    measured: bool
+
+
+class Verdict(StrEnum):
+    """The rows of the verdict table, worst first."""
+
+    INVALID = "invalid"
+    FAILED = "failed"
+    INTERNAL_ERROR = "internal_error"
+    HELD = "held"
+    RUNNING = "running"
+    QUEUED = "queued"
+    STUCK = "stuck"
+    CANCELLED = "cancelled"
+    PASSED = "passed"
+
+    @property
+    def completed(self) -> bool:
+        return self not in (Verdict.RUNNING, Verdict.QUEUED)
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    jobs: list[JobStatus]
+    withdrawn: list[Attempt]
+    """Unfinished attempts that are no longer wanted."""

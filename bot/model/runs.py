@@ -1,0 +1,124 @@
+"""Runs, their attempts, and the machines that take them."""
+
+from enum import StrEnum
+
+from pydantic import Field
+
+from bot.model.actions import Dispatch, Rerun
+from bot.model.base import Inputs, Value
+from bot.protocol import ArtifactRef, Gpu, Offer, Outcome, Result, Task
+
+
+class Commit(Value):
+    sha: str
+    label: str
+
+
+class Override(Value):
+    by: str
+    reason: str
+
+
+class Pins(Value):
+    """What a run is fixed to when it is made."""
+
+    head_sha: str
+    base_branch: str
+    base_tip: str
+    merge_base: str
+    changed: list[str] | None
+    """None if the diff is unknown."""
+    fork: bool = False
+    base_file: bytes | None = None
+    head_file: bytes | None = None
+    """Never a fork's."""
+    baselines: dict[str, Commit | None] = Field(default_factory=dict)
+    """Tags and refs that benchmarks compare with, by `kind:value`; None if there is none."""
+
+
+class Wishes(Value):
+    """What commands have added to a run."""
+
+    variants: list[Inputs] = Field(default_factory=list)
+    chosen_tests: list[list[str]] = Field(default_factory=list)
+    overrides: dict[str, Override] = Field(default_factory=dict)
+
+
+class Run(Value):
+    id: int
+    subject_id: int
+    pins: Pins
+    wishes: Wishes = Wishes()
+    autofix_note: str | None = None
+    """What became of a job's changes, once that is settled."""
+
+
+class Phase(StrEnum):
+    WATCHING = "watching"
+    """A `wait-for` job, which no runner takes."""
+    DISPATCHED = "dispatched"
+    """A `workflow` job, which Actions runs."""
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+
+
+class Attempt(Value):
+    id: str
+    run_id: int
+    job: str
+    number: int
+    phase: Phase
+    created_at: float
+    task: Task | None = None
+    result: Result | None = None
+    dismissed: bool = False
+    """A rerun or a closed gate has set it aside, so that the job can start afresh."""
+    runner: str | None = None
+    gpus: list[Gpu] = Field(default_factory=list)
+    started_at: float | None = None
+    finished_at: float | None = None
+    artifact: ArtifactRef | None = None
+    outlook: str | None = None
+    """While it is queued: its place and estimate, or why no runner matches."""
+    reused_from: str | None = None
+    """The attempt that really ran, and has the log."""
+    dispatch: Dispatch | None = None
+    reruns: list[Rerun] | None = None
+    """None until they are worked out."""
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.result.outcome if self.result else None
+
+    @property
+    def gpu_models(self) -> list[str]:
+        return sorted(gpu.name for gpu in self.gpus)
+
+    @property
+    def failed(self) -> bool:
+        """Whether the commit itself was found at fault."""
+        faults = (Outcome.FAILED, Outcome.TIMED_OUT, Outcome.REGRESSED, Outcome.CONFLICT)
+        return self.outcome in faults
+
+    @property
+    def misfired(self) -> bool:
+        """Its workflow failed though none of its jobs did, which says nothing of the tests."""
+        jobs_failed = self.dispatch is None or self.dispatch.conclusion == "failure"
+        return self.outcome is Outcome.FAILED and not jobs_failed
+
+
+class Runner(Value):
+    id: int
+    name: str
+    repositories: list[str]
+    """Globs of the repositories whose jobs it may take."""
+    offer: Offer | None = None
+    seen_at: float | None = None
+
+
+class Pause(Value):
+    reason: str | None = None
+    """None while the repository is not paused."""
+    since: float = 0
+    """When it was last paused or resumed."""

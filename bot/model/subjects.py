@@ -1,0 +1,145 @@
+"""What Flopgate answers for, and what it knows of each from GitHub."""
+
+from enum import StrEnum
+
+from pydantic import Field
+
+from bot.model.base import Inputs, Value
+
+
+class Repository(Value):
+    id: int
+    full_name: str
+    installation_id: int
+    default_branch: str
+    clone_url: str
+    private: bool = True
+
+    @property
+    def owner(self) -> str:
+        return self.full_name.partition("/")[0]
+
+
+class Budget(Value):
+    """An installation's hourly allowance of requests, as GitHub last stated it."""
+
+    limit: int
+    remaining: int
+    resets_at: float
+
+    def share_left(self, now: float) -> float:
+        return 1 if now >= self.resets_at else self.remaining / max(1, self.limit)
+
+
+class Event(StrEnum):
+    """The kinds of subject, named as `github.event_name` names them."""
+
+    PULL_REQUEST = "pull_request"
+    MERGE_GROUP = "merge_group"
+    PUSH = "push"
+    SCHEDULE = "schedule"
+    MANUAL = "workflow_dispatch"
+
+    @property
+    def guards_merging(self) -> bool:
+        return self in (Event.PULL_REQUEST, Event.MERGE_GROUP)
+
+
+class PullState(Value):
+    """What of a pull request decides which jobs run."""
+
+    head_sha: str
+    base_branch: str
+    open: bool
+    draft: bool
+    labels: frozenset[str]
+    """Case-folded, as GitHub compares them."""
+
+    def falls_short_of(self, hint: "PullState") -> bool:
+        """Whether believing this read rather than the hint could cancel or skip work."""
+        return (
+            (self.head_sha, self.base_branch) != (hint.head_sha, hint.base_branch)
+            or (hint.open and not self.open)
+            or (self.draft and not hint.draft)
+            or not self.labels >= hint.labels
+        )
+
+
+class PullRequest(Value):
+    number: int
+    state: PullState
+    title: str
+    body: str
+    author: str
+    label_names: list[str]
+    head_branch: str
+    head_repository: str | None
+    """None once a fork is deleted."""
+    fork: bool
+    updated_at: float
+
+
+class Comment(Value):
+    id: int
+    issue: int
+    author: str
+    by_bot: bool
+    body: str
+    created_at: float
+    updated_at: float
+
+
+class Origin(Value):
+    """Where a subject that is no pull request comes from."""
+
+    branch: str
+    sha: str
+    before: str | None = None
+    base_branch: str | None = None
+    actor: str = ""
+    schedule: int | None = None
+    """The place of its entry in `on.schedule`."""
+    inputs: Inputs = Field(default_factory=dict)
+    jobs: list[str] | None = None
+
+
+class Role(Value):
+    writes: bool
+    maintains: bool
+
+
+class Memory(Value):
+    """What a reconcile read from GitHub, for the next ones to go by while only jobs move."""
+
+    news: int
+    read_at: float
+    pull: PullRequest | None
+    default_tip: str | None
+    roles: dict[str, Role]
+
+
+class Subject(Value):
+    id: int
+    repository: Repository
+    event: Event
+    key: str
+    created_at: float
+    origin: Origin | None = None
+    hint: PullState | None = None
+    """The last word on a pull request, from an event or a read."""
+    hint_at: float = 0
+    """The pull request's `updated_at` in that word."""
+    head_since: float | None = None
+    """Since when every event and every read has named the hint's head."""
+    doubted_since: float | None = None
+    doubts: int = 0
+    """How many reads in a row have been doubted."""
+    news: int = 0
+    """How often something other than its own jobs has woken it."""
+    memory: Memory | None = None
+
+    def doubts_read(self, pull: PullRequest) -> bool:
+        """Whether the read may lag: it is not provably newer than the hint, or could undo work."""
+        if self.hint is None or pull.state == self.hint:
+            return False
+        return pull.updated_at <= self.hint_at or pull.state.falls_short_of(self.hint)
