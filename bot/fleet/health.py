@@ -5,7 +5,7 @@ import structlog
 from bot.fleet.survey import unusable_gpus
 from bot.model import Attempt
 from bot.policy.gpu_records import GpuRecord, witness_of
-from bot.policy.machines import may_blame_its_gpus
+from bot.policy.machines import gpu_called, may_blame_its_gpus
 from bot.protocol import Health, Outcome, Result
 from bot.store.database import Store, Transaction
 from bot.store.runners import Machine
@@ -95,7 +95,7 @@ async def _excuse_failures(tx: Transaction, machine: Machine, gpu_id: str, now: 
     for attempt in await tx.leases.started_on(machine.name, since):
         if may_blame_its_gpus(attempt) and any(gpu.id == gpu_id for gpu in attempt.gpus):
             assert attempt.result
-            reason = f"GPU {gpu_id} was taken out of service, since {record.bench.reason}."
+            reason = f"{gpu_called(gpu_id)} was taken out of service, since {record.bench.reason}."
             excuse = {"outcome": Outcome.MACHINE_FAULT, "reason": reason}
             await tx.locks.runs([attempt.run_id])
             await tx.leases.overrule(attempt.id, attempt.result.model_copy(update=excuse))

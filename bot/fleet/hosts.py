@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 
+from bot.policy.machines import gpu_called
 from bot.policy.shapes import Shape
 from bot.protocol import Offer
 
@@ -92,5 +93,5 @@ def _executor_objection(host: Host, shape: Shape) -> str | None:
 
 
 def _gpu_objection(host: Host) -> str:
-    named = [f"GPU {gpu} is {why}" for gpu, why in host.unusable.items()][:MAX_NAMED]
+    named = [f"{gpu_called(gpu)} is {why}" for gpu, why in host.unusable.items()][:MAX_NAMED]
     return f"on {host.name}, {', '.join(named)}"

@@ -7,10 +7,14 @@ from bot.protocol import Outcome
 
 
 def where(attempt: Attempt) -> str:
-    ids = [gpu.id for gpu in attempt.gpus]
-    if not ids:
+    if not attempt.gpus:
         return str(attempt.runner)
-    return f"{attempt.runner} ({'GPU' if len(ids) == 1 else 'GPUs'} {', '.join(ids)})"
+    return f"{attempt.runner} ({', '.join(gpu_called(gpu.id) for gpu in attempt.gpus)})"
+
+
+def gpu_called(gpu_id: str) -> str:
+    """NVIDIA's ids begin with the word themselves."""
+    return gpu_id if gpu_id.startswith("GPU-") else f"GPU {gpu_id}"
 
 
 def was_declined(attempt: Attempt) -> bool:
