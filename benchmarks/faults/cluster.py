@@ -24,6 +24,7 @@ from bot.store.database import configured_store
 
 IMAGE = "localhost:1/flopgate-test:1"
 GPUS_PER_RUNNER = 3
+START_TRIES = 10
 SMALL_DISK_BYTES = 256 * 2**20
 
 
@@ -35,19 +36,17 @@ class Program:
     env: dict[str, str]
     log: Path
     process: asyncio.subprocess.Process = field(init=False)
-    killed: bool = False
+    killed: bool = True
 
     async def start(self) -> None:
-        # Through a pipe, so that a limit on the size of its files leaves its log alone.
-        self.process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "bot", *self.arguments),
-            cwd=Path(__file__).parents[2],
-            env=self.env,
-            stderr=asyncio.subprocess.PIPE,
-        )
-        self.killed, is_up = False, asyncio.Event()
-        self._keeping = asyncio.create_task(self._keep_log(self.process, is_up))
-        await is_up.wait()
+        """Like a supervisor, it tries again: a server that finds no database exits at once."""
+        for _ in range(START_TRIES):
+            if await self._comes_up():
+                self.killed = False
+                return
+            await self.kill()
+            await asyncio.sleep(1)
+        raise services.ServiceError(f"flopgate {self.arguments[0]} does not start: see {self.log}")
 
     async def kill(self) -> None:
         self.killed = True
@@ -66,13 +65,24 @@ class Program:
     def has_crashed(self) -> bool:
         return self.process.returncode is not None and not self.killed
 
-    async def _keep_log(self, process: asyncio.subprocess.Process, is_up: asyncio.Event) -> None:
-        assert process.stderr
+    async def _comes_up(self) -> bool:
+        # Through a pipe, so that a limit on the size of its files leaves its log alone.
+        self.process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "bot", *self.arguments),
+            cwd=Path(__file__).parents[2],
+            env=self.env,
+            stderr=asyncio.subprocess.PIPE,
+        )
+        assert self.process.stderr
+        first = await self.process.stderr.readline()
+        self._keeping = asyncio.create_task(self._keep_log(first, self.process.stderr))
+        return first.startswith(b"{")  # A line of its log, and no complaint.
+
+    async def _keep_log(self, data: bytes, rest: asyncio.StreamReader) -> None:
         with self.log.open("ab", buffering=0) as log:
-            while data := await process.stderr.read(2**16):
+            while data:
                 log.write(data)
-                is_up.set()
-        is_up.set()
+                data = await rest.read(2**16)
 
 
 @dataclass

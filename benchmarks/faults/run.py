@@ -44,10 +44,12 @@ class FaultRun:
     async def play(self) -> None:
         numbers = iter(range(self.options.runs))
         async with in_background(self._watch()):
-            async with in_background(self.dealer.deal()):
+            async with asyncio.TaskGroup() as tasks:  # If the dealer fails, so does the run.
+                dealing = tasks.create_task(self.dealer.deal())
                 await asyncio.gather(*(self._contribute(numbers) for _ in range(AT_ONCE)))
                 await self.dealer.dealt_all.wait()
                 await self.dealer.table.acquire()
+                dealing.cancel()
             self.cluster.github.faults.clear()
             for story in self.people.stories.copy():
                 await self._unless_hopeless(self.people.look_back(story))

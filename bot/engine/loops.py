@@ -19,8 +19,7 @@ log = structlog.get_logger()
 
 
 async def run_engine(parts: Parts) -> None:
-    async with parts.store.transaction() as tx:
-        await tx.repositories.hurry(TIMER)  # To catch up on what happened while nothing ran.
+    await _logging_errors(partial(_hurry_the_sweep, parts))
     tick = parts.settings.tick_seconds
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_answer_doorbell(parts))
@@ -33,6 +32,12 @@ async def every(seconds: float, action: Callable[[], Awaitable[None]]) -> None:
     while True:
         await _logging_errors(action)
         await asyncio.sleep(seconds)
+
+
+async def _hurry_the_sweep(parts: Parts) -> None:
+    """To catch up on what happened while nothing ran."""
+    async with parts.store.transaction() as tx:
+        await tx.repositories.hurry(TIMER)
 
 
 async def _answer_doorbell(parts: Parts) -> None:

@@ -3,20 +3,28 @@
 import asyncio
 import errno
 import os
+import time
 from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from bot.store.blobs import CHUNK_BYTES, Blobs
 from bot.store.errors import TryAgainError
 
+ABANDONED_SECONDS = 3600
+
 
 class FolderBlobs(Blobs):
     def __init__(self, folder: Path) -> None:
         self._logs, self._archives = folder / "logs", folder / "archives"
-        self._logs.mkdir(exist_ok=True)
-        self._archives.mkdir(exist_ok=True)
+        self._arriving = folder / "arriving"
+        for each in (self._logs, self._archives, self._arriving):
+            each.mkdir(exist_ok=True)
+        for partial in self._arriving.iterdir():  # A process that is killed leaves its own.
+            with suppress(FileNotFoundError):
+                if partial.stat().st_mtime < time.time() - ABANDONED_SECONDS:
+                    partial.unlink()
 
     async def log_size(self, attempt_id: str) -> int:
         return _size(self._log(attempt_id)) or 0
@@ -45,7 +53,7 @@ class FolderBlobs(Blobs):
     async def write_archive(self, name: str, chunks: AsyncIterable[bytes]) -> int:
         with (
             _needing_room(),
-            NamedTemporaryFile(dir=self._archives, prefix="partial-", delete=False) as partial,
+            NamedTemporaryFile(dir=self._arriving, delete=False) as partial,
         ):
             try:
                 async for chunk in chunks:
