@@ -2,7 +2,6 @@
 
 import asyncio
 import resource
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from benchmarks.faults.oracle import Oracle
 from benchmarks.services import Service
 from bot.fake_github.rest.gateway import Exchange
 
+RUNS_PER_ROUND = 20
 REFUSALS = {
     500: "GitHub answers 5xx",
     502: "GitHub answers 5xx",
@@ -49,21 +49,22 @@ class Dealer:
             self._deck["runner's disk full"] = self._fill_disk
         self.counts = Counter(dict.fromkeys([*self._deck, *REFUSALS.values()], 0))
         self.dealt_all = asyncio.Event()
+        self.runs_over = asyncio.Semaphore(0)
         self.table = asyncio.Lock()
         """Whoever holds it knows that no fault is going on."""
 
     async def deal(self) -> None:
         """Round after round, each with every fault once, in a seeded order and overlapping."""
         while True:
-            began = time.monotonic()
             async with self.table, asyncio.TaskGroup() as faults:
                 for name in self._random.sample(list(self._deck), len(self._deck)):
                     self._upset_github()
                     faults.create_task(self._strike(name))
                     await self._pause(0, 0.4)
             self.dealt_all.set()
-            # On a slow machine the processes would otherwise do nothing but start.
-            await asyncio.sleep((time.monotonic() - began) / 2)
+            # Not by the clock, or on a slow machine the processes would do nothing but start.
+            for _ in range(RUNS_PER_ROUND):
+                await self.runs_over.acquire()
 
     def note(self, exchange: Exchange) -> None:
         if exchange.injected:

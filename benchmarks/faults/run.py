@@ -80,12 +80,14 @@ class FaultRun:
             if self.options.outage_seconds and number == self.options.runs // 2:
                 await self._unless_hopeless(self._outage())
             await self._unless_hopeless(self._run(number))
+            self.dealer.runs_over.release()
 
     async def _run(self, number: int) -> None:
         await self.people.play(number, Random(f"{self.options.seed}/{number}"))
         self.finished += 1
         if self.finished % 25 == 0:
-            print(f"{time.strftime('%X')} {self.finished} runs", file=sys.stderr)
+            so_far = f"{self.finished} runs, {self.problems} broken promises"
+            print(time.strftime("%X"), so_far, file=sys.stderr)
 
     async def _outage(self) -> None:
         async with self.dealer.table:
@@ -164,7 +166,9 @@ async def fault_run(options: Options, folder: Path) -> bool:
         await cluster.project.until(lambda: cluster.project.api("GET", "labels"))  # It has swept.
         people = People(cluster, oracle, ledger, options.patience + options.outage_seconds)
         run = FaultRun(options, cluster, oracle, Dealer(cluster, oracle, options.seed), people)
-        await run.play()
-    print(*run.report(), sep="\n")
+        try:
+            await run.play()
+        finally:  # Also if it is interrupted.
+            print(*run.report(), sep="\n")
     print(f"\n{'FAILED' if run.problems else 'Passed'} after {time.monotonic() - began:.0f} s.")
     return not run.problems
