@@ -1,5 +1,7 @@
 """What passes through the server from job to job: artifacts, caches and the image's digest."""
 
+from obstore.store import S3Store
+
 from bot.engine.retention import tidy
 from tests.runner.registry import PASSWORD, USERNAME, Registry
 from tests.service.pipelines import job, log_url, pipeline
@@ -9,7 +11,9 @@ PUSH = "flopgate (push)"
 
 
 def archives(repo):
-    return list((repo.folder / "server/archives").iterdir())
+    if url := repo.parts.settings.storage_url:
+        return [each["path"] for each in S3Store.from_url(f"{url}/archives").list().collect()]
+    return [file.name for file in (repo.folder / "server/archives").iterdir()]
 
 
 async def test_artifacts_reach_another_runner_until_they_expire(repo):
@@ -115,8 +119,7 @@ async def test_the_least_recently_used_cache_makes_room_and_a_lost_one_is_saved_
     assert [await hits(key) for key in "abaca"] == [False, False, True, False, True]
     assert len(archives(repo)) == 2
 
-    for archive in archives(repo):
-        archive.unlink()
+    await repo.parts.store.blobs.discard_archives(archives(repo))
     assert [await hits(key) for key in "aa"] == [False, True]
 
     huge = job("build", "head -c 20000 /dev/urandom > kept", cache="{path: kept, key: huge}")
