@@ -1,7 +1,7 @@
 import asyncio
 
 from tests.service.pipelines import job, pipeline, states
-from tests.support.commands import flopgate
+from tests.support.processes import flopgate
 
 MANUAL = "flopgate (manual)"
 INPUTS = """
@@ -13,7 +13,7 @@ inputs:
 
 
 async def start(repo, *arguments):
-    return await flopgate(repo, "start", repo.access.repo, *arguments)
+    return await flopgate("start", repo.access.repo, *arguments, env=repo.environment)
 
 
 async def test_the_chosen_jobs_run_at_the_ref_with_typed_inputs_and_every_gate_open(repo):

@@ -7,8 +7,8 @@ test, where `case $call in` gives it whatever else it has to do.
 import re
 
 from tests.service.pipelines import log_url
-from tests.support.commands import flopgate
 from tests.support.needs import ROOT
+from tests.support.processes import flopgate
 
 STAND_IN = """#!/usr/bin/env bash
 call="${0##*/}${*:+ $*}"
@@ -51,4 +51,5 @@ def calls(log):
 
 
 async def start_by_hand(repo, *arguments):
-    (await flopgate(repo, "start", repo.access.repo, *arguments)).check_returncode()
+    done = await flopgate("start", repo.access.repo, *arguments, env=repo.environment)
+    assert done.returncode == 0, done.stderr

@@ -1,5 +1,7 @@
 """`flopgate serve` and `flopgate worker`, as the Procfile runs them."""
 
+import json
+from subprocess import PIPE
 from urllib.parse import urlsplit
 
 from tests.service.pipelines import gated
@@ -19,8 +21,8 @@ async def test_a_worker_is_woken_through_redis_and_outlives_its_loss(repo):
     }
 
     async with (
-        running(FLOPGATE, "serve", "--port", port, env=env) as web,
-        running(FLOPGATE, "worker", env=env) as worker,
+        running(FLOPGATE, "serve", "--port", port, env=env, stderr=PIPE) as web,
+        running(FLOPGATE, "worker", env=env, stderr=PIPE) as worker,
     ):
         async with redis_server(redis_port):
             await listening(port)
@@ -37,6 +39,12 @@ async def test_a_worker_is_woken_through_redis_and_outlives_its_loss(repo):
             process.terminate()
             assert await process.wait() == 0
     assert repo.notes() == {"test": 1, "kernels": 1}
+    logs = (await web.stderr.read() + await worker.stderr.read()).decode()
+    assert {json.loads(line)["level"] for line in logs.splitlines()} == {"info", "warning"}
+    minted = [each.response_body for each in repo.github.exchanges if each.status == 201]
+    secrets = [body["token"] for body in minted if "token" in body]
+    secrets += [repo.values["webhook_secret"], repo.values["secret_key"], "PRIVATE KEY"]
+    assert [secret for secret in secrets if secret in logs] == []
 
 
 async def test_a_missing_or_wrong_setting_stops_start_up_with_its_name(idle_repo):

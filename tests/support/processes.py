@@ -8,6 +8,7 @@ import socket
 import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.support.needs import require
 
@@ -24,19 +25,27 @@ def environment(extra):
     return inherited | {"FLOPGATE_ENV_FILE": os.devnull} | (extra or {})
 
 
-async def flopgate(*arguments, env=None):
-    """Runs a command to its end. Returns the exit code, the output and the errors."""
+class Finished(NamedTuple):
+    returncode: int
+    stdout: str
+    stderr: str
+
+
+async def flopgate(*arguments, env=None, stdin=b""):
+    """Runs a command to its end."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        FLOPGATE, *map(str, arguments), env=environment(env), stdout=pipe, stderr=pipe
+        FLOPGATE, *map(str, arguments), env=environment(env), stdin=pipe, stdout=pipe, stderr=pipe
     )
-    output, errors = await process.communicate()
-    return process.returncode, output.decode(), errors.decode()
+    output, errors = await process.communicate(stdin)
+    return Finished(process.returncode, output.decode(), errors.decode())
 
 
 @asynccontextmanager
-async def running(*command, env=None):
-    process = await asyncio.create_subprocess_exec(*map(str, command), env=environment(env))
+async def running(*command, env=None, stderr=None):
+    process = await asyncio.create_subprocess_exec(
+        *map(str, command), env=environment(env), stderr=stderr
+    )
     try:
         yield process
     finally:
