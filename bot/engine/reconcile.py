@@ -64,7 +64,8 @@ async def _advance(
         for act in acts:
             sighting = await apply_act(act, work, sighting, people)
         facts, decision = await settle(work, await gather(work, sighting.pull, people))
-        facts = await autofix(work, facts, decision)
+        if memory is None:  # Or the live read that follows would find the fix, and drop the news.
+            facts = await autofix(work, facts, decision)
         account = await reports.account_of(work, facts, decision, people.permissions)
     except (GitHubError, TryAgainError):
         raise
