@@ -26,6 +26,7 @@ async def test_r09_the_sweep_finds_a_label_added_while_the_server_was_down(repo)
     assert repo.notes() == {"test": 1}
 
 
+@pytest.mark.core
 async def test_the_sweep_finds_pull_requests_commands_and_pushes(repo):
     await repo.configure(gated())
     with repo.github.webhooks.held():
@@ -73,6 +74,7 @@ async def test_installing_the_app_starts_nothing_until_the_next_activity(idle_re
     await pr.check("action_required")
 
 
+@pytest.mark.core
 async def test_r10_one_comment_delivered_three_times_reruns_once(repo):
     await repo.configure(pipeline(job("unit")))
     pr = await repo.open_pull_request(CHANGE)
@@ -164,6 +166,7 @@ async def test_the_check_stays_as_it_is_while_github_cannot_be_read(repo):
 
 
 @pytest.mark.parametrize("after_applying", [True, False])
+@pytest.mark.core
 async def test_a_write_with_no_answer_ends_up_made_once(idle_repo, after_applying):
     repo = idle_repo
     await repo.configure(gated())

@@ -1,9 +1,12 @@
+import pytest
+
 from tests.service.pipelines import gated, job, pipeline, states
 from tests.support.world import open_world
 
 CHANGE = {"kernels/gemm.py": "tile = 64\n"}
 
 
+@pytest.mark.core
 async def test_extra_command_adds_both_labels_and_starts_the_extra_jobs(repo):
     await repo.configure(gated())
     pr = await repo.open_pull_request(CHANGE)
@@ -78,6 +81,7 @@ async def test_r02_other_labels_leave_a_running_job_alone(repo):
     assert repo.notes() == {"test": 1}
 
 
+@pytest.mark.core
 async def test_closing_a_gate_cancels_its_job_and_reopening_starts_it_afresh(repo):
     await repo.configure(gated("hold"))
     pr = await repo.open_pull_request(CHANGE)

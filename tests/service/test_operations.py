@@ -1,5 +1,6 @@
 """Health, metrics and retention."""
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import func, select
 
@@ -25,6 +26,7 @@ async def row_counts(repo):
         }
 
 
+@pytest.mark.core
 async def test_metrics_show_the_queue_the_gpus_the_budget_and_the_lag(idle_repo):
     repo = idle_repo
     assert await repo.page(f"{repo.access.bot_url}/healthz") == "ok"
@@ -49,6 +51,7 @@ async def test_metrics_show_the_queue_the_gpus_the_budget_and_the_lag(idle_repo)
     await repo.until(lambda: metrics_of(repo), lambda seen: seen["flopgate_reconciles_failing"])
 
 
+@pytest.mark.core
 async def test_retention_forgets_what_is_old_and_replays_no_command(repo):
     await repo.configure(gated())
     closed, still_open = [await repo.open_pull_request({"a.py": text}) for text in "12"]

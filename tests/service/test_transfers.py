@@ -1,5 +1,6 @@
 """What passes through the server from job to job: artifacts, caches and the image's digest."""
 
+import pytest
 from obstore.store import S3Store
 
 from bot.engine.retention import tidy
@@ -16,6 +17,7 @@ def archives(repo):
     return [file.name for file in (repo.folder / "server/archives").iterdir()]
 
 
+@pytest.mark.core
 async def test_artifacts_reach_another_runner_until_they_expire(repo):
     await repo.start_runner("gpu", labels=["gpu"])
     await repo.configure(
@@ -87,6 +89,7 @@ async def test_a_cache_is_shared_down_from_main_never_sideways_and_never_by_a_fo
     assert await filled_by(repo, merged, PUSH) == merged
 
 
+@pytest.mark.core
 async def test_of_two_jobs_that_save_one_key_the_first_wins_for_good(repo):
     cache = "{path: kept, key: same}"
     await repo.configure(

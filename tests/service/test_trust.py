@@ -1,5 +1,7 @@
 """A fork's commit runs only once somebody has approved that very commit."""
 
+import pytest
+
 from tests.service.pipelines import job, pipeline
 
 CHANGE = {"a.py": "1\n"}
@@ -16,6 +18,7 @@ async def open_fork(repo, files=CHANGE):
     return pr
 
 
+@pytest.mark.core
 async def test_nothing_but_an_approval_of_the_whole_sha_starts_a_fresh_fork_commit(repo):
     await repo.configure(forks())
     pr = await open_fork(repo, {".github/flopgate.yml": pipeline(job("mine"))})
@@ -132,6 +135,7 @@ async def test_a_fork_of_somebody_who_may_open_gates_needs_no_approval(repo):
     await pr.check("success")
 
 
+@pytest.mark.core
 async def test_r19_a_cooldown_waits_counts_only_started_runs_and_resumes_by_itself(repo):
     await repo.configure(forks("{forks: label, cooldown-minutes: 120}"))
     pr = await open_fork(repo)

@@ -7,6 +7,7 @@ from types import NoneType
 from unittest.mock import Mock
 from urllib.parse import urlencode
 
+import pytest
 from sqlalchemy import select
 
 from bot.store.tables import metadata
@@ -82,6 +83,7 @@ async def test_bad_deliveries_are_refused_and_change_nothing(idle_repo):
     await pr.check("queued")
 
 
+@pytest.mark.core
 async def test_every_example_of_githubs_is_recorded_or_knowingly_ignored(idle_repo):
     recorded = set()
     for file in sorted(shared("github/webhooks").glob("*.json")):
