@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -24,7 +25,12 @@ def _line(value: object, length: int) -> str:
 def _text(value: object) -> Markup:
     if isinstance(value, Markup):
         return value
-    line = _AUTOLINKED.sub("\\1\N{ZERO WIDTH SPACE}", _line(value, 600))
+    return _escaped(_line(value, 600))
+
+
+@lru_cache(maxsize=4096)  # A check's rows say the same few things, again and again.
+def _escaped(line: str) -> Markup:
+    line = _AUTOLINKED.sub("\\1\N{ZERO WIDTH SPACE}", line)
     line = _MARKUP.sub(lambda found: f"\\{found[0]}", line)
     return Markup(line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"))
 
