@@ -23,7 +23,9 @@ printf '\033]8;;javascript:alert(1)\007{MARKUP}\033]8;;\007\n'
 echo '{MARKUP}' > report.html
 once="$(dirname "$(command -v note)")/once"
 test -e "$once" || {{ touch "$once"; exit 1; }}"""
-RANKS = "echo ::group::Ranks; echo ::endgroup::; hold; echo Done"
+# Like `hold`, but cheap to keep up for the whole tour.
+LINGER = 'note; until [ -e "$(dirname "$(command -v note)")/../released" ]; do sleep 1; done'
+RANKS = f"# Reduce\necho ::group::Ranks; echo ::endgroup::; {LINGER}; echo Done"
 BENCHMARK = "{run: cp times.csv out.csv, results: out.csv}"
 PIPELINE = pipeline(
     job(
@@ -37,7 +39,7 @@ PIPELINE = pipeline(
     ),
     job("kernels", "true", gpus=1, benchmark=BENCHMARK),
     job("all-reduce", RANKS, gate="multi-gpu", gpus=2, needs="[test, kernels]"),
-    job("serving", "hold", gate="multi-gpu", gpus=1, needs="[test, kernels]"),
+    job("serving", LINGER, gate="multi-gpu", gpus=1, needs="[test, kernels]"),
     job("gemm", gate="extra", gpus=1),
     job("rocm", gate="multi-gpu", runs_on="[mi300]"),
     top="on: {pull_request: , push: {branches: [main]}}",
@@ -173,12 +175,12 @@ async def test_every_page(idle_repo):
         await follow_a_log(repo, tab, log_url(check, "all-reduce"))
         await read_a_log(repo, tab, home + flaky["attempts"][1]["log"])
 
+        await repo.stop_runner()
         await pr.push({"a.py": "1"})
         await pr.check()
         rocm = next(each for each in (await data(run_url))[1]["jobs"] if each["name"] == "rocm")
         assert rocm["state"] == "cancelled"
 
-    await repo.stop_runner()
     repo.clock_offset += 2 * 86_400
     assert (await data(artifacts))[0] == 410
 
