@@ -14,6 +14,7 @@ from benchmarks.services import Service
 from bot.fake_github.rest.gateway import Exchange
 
 RUNS_PER_ROUND = 20
+LONGEST_WAIT_SECONDS = 60
 REFUSALS = {
     500: "GitHub answers 5xx",
     502: "GitHub answers 5xx",
@@ -49,6 +50,7 @@ class Dealer:
             self._deck["runner's disk full"] = self._fill_disk
         self.counts = Counter(dict.fromkeys([*self._deck, *REFUSALS.values()], 0))
         self.dealt_all = asyncio.Event()
+        self.closing = False
         self.runs_over = asyncio.Semaphore(0)
         self.table = asyncio.Lock()
         """Whoever holds it knows that no fault is going on."""
@@ -61,7 +63,7 @@ class Dealer:
                     self._upset_github()
                     faults.create_task(self._strike(name))
                     await self._pause(0, 0.4)
-            self.dealt_all.set()
+                self.dealt_all.set()
             # Not by the clock, or on a slow machine the processes would do nothing but start.
             for _ in range(RUNS_PER_ROUND):
                 await self.runs_over.acquire()
@@ -90,6 +92,8 @@ class Dealer:
         await victim.start()
 
     async def _kill_runner(self) -> None:
+        self._oracle.last_runner = ""
+        await self._lie_in_wait(lambda: self._oracle.last_runner)
         busy = [each for each in self._cluster.runners if each.name == self._oracle.last_runner]
         await self._kill_one([each.program for each in busy or self._cluster.runners])
 
@@ -139,10 +143,14 @@ class Dealer:
     async def _drop_webhooks(self) -> int:
         with self._cluster.github.webhooks.held() as dropped:
             await self._pause(0.1, 0.4)
-            for _ in range(int(self._lease * 10)):
-                if not dropped:
-                    await asyncio.sleep(0.1)
+            await self._lie_in_wait(lambda: dropped)
         return len(dropped)
+
+    async def _lie_in_wait(self, prey: Callable[[], object]) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LONGEST_WAIT_SECONDS):
+                while not (prey() or self.closing):
+                    await asyncio.sleep(0.05)
 
     async def _pause(self, least: float, most: float) -> None:
         """In leases, so that a shorter lease makes a shorter run."""

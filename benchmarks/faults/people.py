@@ -48,9 +48,12 @@ class People:
     async def play(self, number: int, random: Random) -> None:
         [kind] = random.choices(list(STORIES), list(STORIES.values()))
         # By number, so that even a short run has these.
-        extras = {"boxed": self.cluster.has_docker and number % 8 == 0, "bench": number % 25 == 5}
+        extras = {
+            "boxed": self.cluster.has_docker and number % 8 == 0,
+            "bench": number % 25 == 5 and kind not in ("mended", "spoiled"),
+        }
         plan = {"mended": "broken", "spoiled": "sound", "fork": "sound"}.get(kind, kind)
-        jobs = [job for job, wanted in extras.items() if wanted and plan == kind]
+        jobs = [job for job, wanted in extras.items() if wanted]
         files = {"plan": plan, "beats": str(random.randint(1, 8)), "number": str(number)}
         story = await self._open(files, jobs, by="outsider" if kind == "fork" else "writer")
         if number % 3 == 0:

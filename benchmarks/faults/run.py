@@ -47,7 +47,7 @@ class FaultRun:
             async with asyncio.TaskGroup() as tasks:  # If the dealer fails, so does the run.
                 dealing = tasks.create_task(self.dealer.deal())
                 await asyncio.gather(*(self._contribute(numbers) for _ in range(AT_ONCE)))
-                await self.dealer.dealt_all.wait()
+                self.dealer.closing = True
                 await self.dealer.table.acquire()
                 dealing.cancel()
             self.cluster.github.faults.clear()
@@ -77,6 +77,8 @@ class FaultRun:
 
     async def _contribute(self, numbers: Iterator[int]) -> None:
         for number in numbers:
+            if number == self.options.runs - 1:  # So that even a short run meets every fault.
+                await self.dealer.dealt_all.wait()
             if self.options.outage_seconds and number == self.options.runs // 2:
                 await self._unless_hopeless(self._outage())
             await self._unless_hopeless(self._run(number))

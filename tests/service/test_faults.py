@@ -1,0 +1,56 @@
+"""The fault run, in short, and its oracle."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks import services
+from benchmarks.faults.oracle import DOUBLED, GREEN, SHARED, Oracle
+from tests.support.docker import require_docker
+from tests.support.needs import ROOT, require
+
+
+@pytest.mark.timeout(400)
+def test_no_promise_is_broken_while_every_kind_of_fault_strikes():
+    require(services.redis_program(), "redis-server or valkey-server")
+    require_docker()
+    command = [sys.executable, "-m", "benchmarks.faults", "--runs=4", "--lease-seconds=3"]
+
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert run.stdout.startswith("4 of 4 runs")
+    assert re.search(r"\d  boxed", run.stdout)
+    faults = run.stdout.partition("Faults that struck\n")[2].partition("\n\n")[0]
+    counts = [int(line.split()[0]) for line in faults.splitlines()]
+    assert len(counts) >= 10 and all(counts), faults
+
+
+def test_the_oracle_objects_to_each_thing_that_must_not_happen(tmp_path):
+    def objections():
+        return {promise: len(cases) for promise, cases in oracle.broken.items() if cases}
+
+    def write(*lines):
+        with (tmp_path / "ledger").open("a") as ledger:
+            ledger.writelines(f"{line}\n" for line in lines)
+
+    def green(sha):
+        oracle.see_check({"name": "flopgate", "conclusion": "success", "head_sha": sha})
+
+    oracle = Oracle(tmp_path / "ledger")
+    oracle.required = {"good": ["build", "test"], "bad": ["build", "test"]}
+    write("a/0 1 good build passed", "a/0 2 good test started", "b/0 3 bad build passed")
+    write("a/0 2 good test passed", "a/0 4 bad test failed")
+    green("good")
+    oracle.see_comments(1, ["<!-- 1 -->No such command.", "A table."], 2)
+    assert objections() == {}
+
+    green("bad")
+    green("never asked for")
+    write("a/0 2 good test working")
+    oracle.catch_up()
+    oracle.see_comments(2, ["<!-- 1 -->No such command.", "<!-- 2 -->No such command."], 2)
+    oracle.see_comments(3, ["A table.", "A newer table."], 1)
+    assert objections() == {GREEN: 2, SHARED: 1, DOUBLED: 2}
