@@ -11,18 +11,20 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import docker
 import httpx
 
 START_SECONDS = 90
 BUCKET = "flopgate"
+IMAGE = "localhost:1/flopgate-test:1"
 
 
 class ServiceError(Exception):
@@ -75,6 +77,16 @@ def postgresql_programs() -> Path | None:
 
 def redis_program() -> str | None:
     return shutil.which("redis-server") or shutil.which("valkey-server")
+
+
+@cache
+def has_test_image() -> bool:
+    """Whether Docker runs, and has the image that script/test-image builds."""
+    try:
+        with closing(docker.from_env(timeout=10)) as client:
+            return bool(client.images.get(IMAGE))
+    except (docker.errors.DockerException, OSError):
+        return False
 
 
 def free_ports(count: int) -> list[int]:

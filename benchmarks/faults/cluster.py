@@ -15,6 +15,7 @@ import docker
 
 from benchmarks import services
 from benchmarks.faults.proxy import Proxy
+from benchmarks.services import has_test_image
 from bot.fake_github import FakeGitHub
 from bot.runner.containers import RUNNER_LABEL
 from bot.sandbox.actors import Project, open_project
@@ -22,7 +23,6 @@ from bot.sandbox.stage import stand_in
 from bot.settings import FILE_VARIABLE, PLATFORM_VARIABLES, PREFIX, Settings
 from bot.store.database import configured_store
 
-IMAGE = "localhost:1/flopgate-test:1"
 GPUS_PER_RUNNER = 3
 START_TRIES = 10
 SMALL_DISK_BYTES = 256 * 2**20
@@ -146,7 +146,7 @@ async def open_cluster(
         project = await stack.enter_async_context(open_project(access, folder / "clone"))
         disk = _small_disk(folder / "runner-0", stack)
         cluster = Cluster(
-            folder, Settings.of(values), github, project, redis, database, disk, _has_image()
+            folder, Settings.of(values), github, project, redis, database, disk, has_test_image()
         )
 
         def program(name: str, variables: dict[str, str], *arguments: object) -> Program:
@@ -182,11 +182,3 @@ def _small_disk(folder: Path, stack: AsyncExitStack) -> Path | None:
         return None
     stack.callback(subprocess.run, ["umount", "--lazy", str(folder)])
     return folder
-
-
-def _has_image() -> bool:
-    try:
-        with closing(docker.from_env(timeout=10)) as client:
-            return bool(client.images.get(IMAGE))
-    except (docker.errors.DockerException, OSError):
-        return False

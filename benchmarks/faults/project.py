@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchmarks.faults.cluster import IMAGE
+from benchmarks.services import IMAGE
 from bot.pipeline.schema import PIPELINE_PATH
 
 WORK = """\

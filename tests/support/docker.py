@@ -1,24 +1,10 @@
 """The Docker engine and the image that script/test-image builds."""
 
-import functools
-from contextlib import closing
-
-import docker
-
+from benchmarks.services import IMAGE, has_test_image
 from tests.support.needs import require
 
-IMAGE = "localhost:1/flopgate-test:1"
+__all__ = ["IMAGE", "require_docker"]
 
 
 def require_docker():
-    require(_has_image(), "Docker, and the image that script/test-image builds")
-
-
-@functools.cache
-def _has_image():
-    try:
-        with closing(docker.from_env(timeout=10)) as client:
-            client.images.get(IMAGE)
-    except (docker.errors.DockerException, OSError):
-        return False
-    return True
+    require(has_test_image(), "Docker, and the image that script/test-image builds")

@@ -2,22 +2,20 @@
 
 import asyncio
 import os
-import shutil
 import signal
-import socket
 import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.services import free_ports, redis_program
 from tests.support.needs import require
 
 FLOPGATE = str(Path(sys.executable).with_name("flopgate"))
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    return free_ports(1)[0]
 
 
 def environment(extra):
@@ -69,7 +67,7 @@ async def listening(port):
 
 @asynccontextmanager
 async def redis_server(port):
-    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    program = redis_program()
     require(program, "redis-server or valkey-server")
     async with running(program, "--bind", "127.0.0.1", "--port", port, "--save", "") as process:
         await listening(port)

@@ -74,7 +74,10 @@ class Gateway:
 
     async def _handle(self, request: web.Request) -> web.Response:
         method, path = request.method, request.path.removeprefix(self._prefix)
-        body = _parse(await request.read())
+        try:
+            body = _parse(await request.read())
+        except ConnectionResetError as error:  # The caller was killed.
+            raise web.HTTPBadRequest from error
         caller = self._world.credentials.identify(request.headers.get("Authorization"))
         by_app = caller.account is self._world.bot
         if by_app:
