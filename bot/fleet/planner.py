@@ -22,11 +22,11 @@ class Plan:
     running: set[str]
     """The ids of attempts."""
     outdated: asyncio.Event
-    made_at: float
+    begun_at: float
 
     @property
     def is_fresh(self) -> bool:
-        return not self.outdated.is_set() and time.monotonic() < self.made_at + FRESH_SECONDS
+        return not self.outdated.is_set() and time.monotonic() < self.begun_at + FRESH_SECONDS
 
 
 class Planner:
@@ -36,16 +36,19 @@ class Planner:
         self._planning = asyncio.Lock()
 
     async def current(self) -> Plan:
+        """One begun after the question will do, or each in the line would make its own."""
+        asked_at = time.monotonic()
         async with self._planning:
-            if self._latest is None or not self._latest.is_fresh:
-                self._latest = await self._make()
-            return self._latest
+            latest = self._latest
+            if latest is None or not (latest.is_fresh or latest.begun_at > asked_at):
+                latest = self._latest = await self._make()
+            return latest
 
     async def _make(self) -> Plan:
-        outdated, now = self._news.next_ring(), self._clock()
+        outdated, now, begun_at = self._news.next_ring(), self._clock(), time.monotonic()
         async with self._store.transaction() as tx:
             registered, queue = await tx.runners.names(), await front_of_queue(tx)
             hosts = await all_hosts(tx, now) if queue else []
             running = await tx.leases.running()
         next_for = {placement.host: placement for placement in reversed(plan(hosts, queue, now))}
-        return Plan(next_for, registered, running, outdated, time.monotonic())
+        return Plan(next_for, registered, running, outdated, begun_at)
