@@ -19,6 +19,8 @@ class Act(Value):
     sha: str | None = None
     """The head at which a label was put on, or the commit of a clicked check."""
     comment_id: int | None = None
+    shared: bool = False
+    """The clicked check is on several pull requests, and GitHub does not say which was meant."""
 
 
 class Answer(Value):

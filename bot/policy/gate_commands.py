@@ -11,7 +11,8 @@ from bot.policy.trust import head_stood_before
 
 MAX_VARIANTS = 10
 
-_HEX = re.compile(r"[0-9a-f]{7,64}", re.IGNORECASE)
+# A SHA as people write one: bare, in backticks, before a full stop, or as a link to its commit.
+_COMMIT = re.compile(r"(?:.*/commits?/)?\W*([0-9a-f]{7,64})\W*", re.IGNORECASE)
 
 
 def gate_with(label: str, pipeline: Pipeline) -> Gate | None:
@@ -28,7 +29,7 @@ def open_gate(label: str, request: Request, arguments: list[str]) -> Effect:
     pipeline = request.facts.pipeline
     gate = gate_with(label, pipeline)
     assert gate
-    shas = [word for word in arguments if _HEX.fullmatch(word)]
+    shas = _commits_named(request)
     for sha in shas:
         _insist_on_head(sha, label, request)
     # Other words are what people add in passing: "/run-ci please".
@@ -46,9 +47,10 @@ def open_gate(label: str, request: Request, arguments: list[str]) -> Effect:
 
 
 def ok_to_test(request: Request, arguments: list[str]) -> Effect:
-    if arguments:
-        _insist_on_head(arguments[0], "ok-to-test", request)
-    return _approval(request, names_commit=bool(arguments), command="ok-to-test")
+    shas = arguments[:1] or _commits_named(request)
+    for sha in shas:
+        _insist_on_head(sha, "ok-to-test", request)
+    return _approval(request, names_commit=bool(shas), command="ok-to-test")
 
 
 def label_added(request: Request, _: list[str]) -> Effect:
@@ -62,6 +64,12 @@ def run_clicked(request: Request, _: list[str]) -> Effect:
     return replace(approval, labels=list(labels))
 
 
+def _commits_named(request: Request) -> list[str]:
+    """Anywhere in the act, so that a SHA binds every command of an alias."""
+    words = [word for word in request.act.words[1:] if "=" not in word]
+    return [found[1] for word in words if (found := _COMMIT.fullmatch(word))]
+
+
 def _insist_on_head(sha: str, command: str, request: Request) -> None:
     if sha.strip("`").lower() != request.head_sha:
         raise RefusalError("not_the_head", given=sha, command=command, sha=request.head_sha)
@@ -73,6 +81,8 @@ def _approval(request: Request, *, names_commit: bool, command: str) -> Effect:
         return Effect()
     if permissions.forks == "never":
         raise RefusalError("no_forks")
+    if permissions.forks == "label" and request.act.shared:
+        raise RefusalError("shared_head", sha=sha)
     stood = head_stood_before(request.act, snapshot.subject, permissions.quiet_seconds)
     if names_commit or (stood and request.act.sha in (None, sha)):
         return Effect(approves=True, reply=Reply("approved", {"sha": sha}))

@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from bot.engine.reports import JOB_SEPARATOR
 from bot.github import shapes
-from bot.model import Act
+from bot.model import Act, Event
 from bot.store.database import Transaction
 from handlers.events.base import Delivery, RepositoryEvent
 
@@ -31,6 +31,7 @@ class _ClickEvent(RepositoryEvent):
             if not voice.retired and any(check in (None, report.name) for report in voice.reports)
         ]
         newest = {voice.event: voice for voice in showing}
+        pulls = sum(voice.event is Event.PULL_REQUEST for voice in showing)
         for voice in showing:
             if voice.event.guards_merging or voice is newest[voice.event]:
                 act = Act(
@@ -41,6 +42,7 @@ class _ClickEvent(RepositoryEvent):
                     stamped_at=delivery.now,
                     received_at=delivery.now,
                     sha=sha,
+                    shared=pulls > 1,
                 )
                 await tx.acts.record(voice.subject_id, act)
                 await tx.subjects.wake(voice.subject_id, delivery.now)

@@ -125,6 +125,22 @@ async def test_one_approval_can_last_or_forks_can_be_shut_out(repo):
     assert pr.sha not in repo.notes()
 
 
+async def test_a_click_gives_no_lasting_approval_to_a_copy_of_the_pull_request(repo):
+    await repo.configure(forks("{forks: label}"))
+    pr = await open_fork(repo)
+    await repo.git("push", repo.access.git_urls["fork"], f"{pr.sha}:refs/heads/copy")
+    copy = {"title": "The same commit", "head": "outsider:copy", "base": "main"}
+    await repo.api("POST", "pulls", copy, by="outsider")
+    await repo.settled()
+
+    await repo.click(await pr.check("action_required"), "run")
+
+    (reply,) = await repo.until(pr.bot_comments)
+    assert "Several pull requests" in reply and f"/ok-to-test {pr.sha}" in reply
+    await repo.settled()
+    assert repo.notes() == {}
+
+
 async def test_a_fork_of_somebody_who_may_open_gates_needs_no_approval(repo):
     await repo.configure(forks())
     repo.github.set_role(repo.access.repo, "outsider", "write")

@@ -1,0 +1,58 @@
+"""Which commit of a fork an act approves, once the head has stood for long."""
+
+from dataclasses import replace
+
+import pytest
+
+from bot.model import Act
+from bot.pipeline.schema import Permissions
+from bot.policy.commands import interpret, steps_of
+from bot.policy.decide import decide
+from bot.policy.effects import Request
+from bot.policy.rights import Person
+from tests.policy.situations import HEAD, facts_of
+
+FILE = """
+    version: 1
+    gates: {ci: {labels: [run-ci], required: true}, many: {labels: [multi-gpu]}}
+    aliases: {both: [run-ci, multi-gpu], go: [run-ci, ok-to-test]}
+    jobs: {test: {gate: ci, runs-on: [gpu], steps: [{run: ./test}]}}
+"""
+EARLIER = "b2" * 20
+
+
+def approves(words, forks="approve-each-commit", source="comment", **details):
+    facts = facts_of(FILE)
+    subject = facts.snapshot.subject.model_copy(update={"head_since": 0})
+    facts = replace(facts, snapshot=replace(facts.snapshot, subject=subject, trusted=False))
+    act = Act(
+        key="", source=source, actor="ada", words=words, stamped_at=999, received_at=999, **details
+    )
+    person, permissions = Person("ada", writes=True), Permissions(forks=forks)
+    request = Request(act, person, permissions, facts, decide(facts).jobs)
+    return any(interpret(step, request).approves for step in steps_of(words, facts.pipeline))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run-ci {}",
+        "run-ci `{}`",
+        "run-ci {}.",
+        "run-ci ({}), thanks",
+        "run-ci https://github.com/o/r/pull/1/commits/{}",
+        "both {}",
+        "go {}",
+    ],
+)
+def test_a_command_that_names_a_commit_approves_no_other(line):
+    assert approves(line.format(HEAD).split())
+    assert not approves(line.format(EARLIER).split())
+
+
+def test_a_click_on_a_check_that_pull_requests_share_approves_no_later_push():
+    click = {"source": "button", "sha": HEAD}
+
+    assert approves(["run"], "label", **click)
+    assert approves(["run"], "approve-each-commit", **click, shared=True)
+    assert not approves(["run"], "label", **click, shared=True)
