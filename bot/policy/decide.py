@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from bot.model import Decision, Inputs, JobState, JobStatus, Phase, Standing
-from bot.pipeline.expressions import ExpressionError, Scope, references
+from bot.pipeline.expressions import ExpressionError, Scope, condition_references, references
 from bot.pipeline.globs import matches
 from bot.pipeline.inputs import InputError, input_values
 from bot.pipeline.load import job_order
@@ -83,7 +84,8 @@ class _Walk:
                 return [replace(whole, obstacle=obstacle)]
             found = legs(whole.job_id, whole.job, Scope(whole.contexts(self.facts)))
         except (ExpressionError, MatrixError) as error:
-            return [replace(whole, obstacle=whole.obstacle or _mistake(error))]
+            obstacle = whole.obstacle or _skipped_whole(whole, self.facts) or _mistake(error)
+            return [replace(whole, obstacle=obstacle)]
         return [
             replace(whole, name=leg.name, leg=leg.name, matrix=leg.matrix, index=index)
             for index, leg in enumerate(found)
@@ -104,9 +106,16 @@ class _Walk:
             for unit, identity in zip(units, identities, strict=True)
         )
         for unit, identity, name in zip(units, identities, names, strict=True):
-            if identity not in self.by_identity:
+            if self._is_open(identity):
                 self.by_identity[identity] = self._visit(replace(unit, name=name, siblings=names))
             yield self.by_identity[identity]
+
+    def _is_open(self, identity: str) -> bool:
+        """A leg that earlier inputs left out may be needed by a job that these ones add."""
+        if identity not in self.by_identity:
+            return True
+        obstacle = self.units[self.by_identity[identity].name].obstacle
+        return obstacle is not None and obstacle.state is JobState.SKIPPED
 
     def _free_name(self, name: str, suffix: str) -> str:
         while name in self.statuses:
@@ -202,6 +211,16 @@ def _inputs_used(unit: Unit, inherited: set[tuple[str, ...]]) -> Inputs:
         for name, value in unit.inputs.items()
         if paths & {("inputs",), ("inputs", name.lower())}
     }
+
+
+def _skipped_whole(whole: Unit, facts: Facts) -> Standing | None:
+    """As in Actions, a job that its `if` skips needs no matrix, unless the `if` reads that."""
+    if any(path[0] in ("matrix", "strategy") for path in condition_references(whole.job.if_)):
+        return None
+    with suppress(ExpressionError):
+        if (standing := unmet_needs(whole, facts)) and standing.state is JobState.SKIPPED:
+            return standing
+    return None
 
 
 def _mistake(error: Exception) -> Standing:

@@ -53,7 +53,7 @@ def _touches(watcher: Job | Trigger, changed: list[str]) -> bool:
 
 def _ruled_out(job: Job, facts: Facts, inputs: Inputs) -> Standing | None:
     """An `if` that is false however the job's needs end, so that no gate need hold the job."""
-    if any(path[0] not in ("github", "inputs") for path in condition_references(job.if_)):
+    if not all(_is_known_early(path, facts) for path in condition_references(job.if_)):
         return None
     contexts: Context = {"github": facts.github, "inputs": dict(inputs)}
     try:
@@ -64,6 +64,12 @@ def _ruled_out(job: Job, facts: Facts, inputs: Inputs) -> Standing | None:
     except ExpressionError:
         return None  # The job fails with this error when its turn comes.
     return None if possible else Standing(JobState.SKIPPED, "Its condition is false.")
+
+
+def _is_known_early(path: tuple[str, ...], facts: Facts) -> bool:
+    """Not so `github.job` and `github.run_attempt`, which each unit has for itself."""
+    context, *keys = path
+    return context == "inputs" or (context == "github" and bool(keys) and keys[0] in facts.github)
 
 
 def _closed_gate(job: Job, facts: Facts) -> Standing | None:

@@ -1,0 +1,70 @@
+"""Which jobs run, where conditions, matrices and inputs meet."""
+
+import pytest
+
+from bot.model import Verdict
+from bot.policy.decide import decide
+from bot.policy.rehearsal import with_result
+from bot.protocol import Outcome, Result
+from tests.policy.situations import facts_of
+
+PLANNED = """
+    version: 1
+    jobs:
+      plan:
+        runs-on: [cpu]
+        steps: [{id: pick, run: ./pick}]
+        outputs: {suites: "${{ steps.pick.outputs.suites }}"}
+      test:
+        needs: plan
+        if: CONDITION
+        strategy: {matrix: {suite: "${{ fromJSON(needs.plan.outputs.suites) }}"}}
+        runs-on: [gpu]
+        steps: [{run: ./test}]
+"""
+ON_REQUEST = """
+    version: 1
+    inputs: {big: {type: boolean, default: false}}
+    jobs:
+      build: {paths: [src/**], runs-on: [cpu], steps: [{run: ./build}]}
+      big: {needs: build, if: inputs.big, runs-on: [gpu], steps: [{run: ./test}]}
+"""
+
+
+def ended(facts, name, outcome=Outcome.PASSED, **outputs):
+    [job] = [job for job in decide(facts).jobs if job.name == name]
+    return with_result(facts, job, Result(outcome=outcome, outputs=outputs))
+
+
+def starting(facts):
+    return [job.name for job in decide(facts).jobs if job.standing.order]
+
+
+@pytest.mark.parametrize(
+    ("condition", "verdict"),
+    [
+        ("needs.plan.outputs.suites != '[]'", Verdict.PASSED),
+        ("needs.plan.result == 'success'", Verdict.FAILED),
+        ("matrix.suite == 'unit'", Verdict.FAILED),
+    ],
+)
+def test_an_empty_matrix_is_no_mistake_in_a_job_that_its_condition_skips(condition, verdict):
+    facts = ended(facts_of(PLANNED.replace("CONDITION", condition)), "plan", suites="[]")
+
+    assert decide(facts).verdict is verdict
+
+
+@pytest.mark.parametrize("condition", ["github.run_attempt == 1", "github.job == 'test'"])
+def test_a_condition_sees_the_jobs_own_part_of_the_github_context(condition):
+    job = f'{{if: "{condition}", runs-on: [gpu], steps: [{{run: ./test}}]}}'
+
+    assert starting(facts_of(f"{{version: 1, jobs: {{test: {job}}}}}")) == ["test"]
+
+
+def test_a_job_that_an_input_adds_pulls_in_the_jobs_it_needs():
+    assert starting(facts_of(ON_REQUEST, changed=["README.md"])) == []
+
+    facts = facts_of(ON_REQUEST, changed=["README.md"], variants=[{"big": True}])
+
+    assert starting(facts) == ["build"]
+    assert starting(ended(facts, "build")) == ["big [big=True]"]
