@@ -9,7 +9,7 @@ from bot.model import Inputs, JobStatus, Standing
 from bot.pipeline.job import Job
 from bot.policy.context import Context, needs_context
 from bot.policy.facts import Facts
-from bot.protocol import ArtifactRef, Side
+from bot.protocol import ArtifactRef, Outcome, Side
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,9 @@ class Unit:
 
     def contexts(self, facts: Facts) -> Context:
         strategy = self.job.strategy
-        own: Context = {"job": self.job_id, "run_attempt": str(len(facts.history[self.name]) + 1)}
+        # A machine's fault must not change what the job does, or whether it runs.
+        tries = sum(each.outcome is not Outcome.MACHINE_FAULT for each in facts.history[self.name])
+        own: Context = {"job": self.job_id, "run_attempt": str(tries + 1)}
         if self.baseline:
             own["sha"] = self.baseline.sha
         return {

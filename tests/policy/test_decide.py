@@ -1,5 +1,7 @@
 """Which jobs run, where conditions, matrices and inputs meet."""
 
+from dataclasses import replace
+
 import pytest
 
 from bot.model import Verdict
@@ -57,8 +59,11 @@ def test_an_empty_matrix_is_no_mistake_in_a_job_that_its_condition_skips(conditi
 @pytest.mark.parametrize("condition", ["github.run_attempt == 1", "github.job == 'test'"])
 def test_a_condition_sees_the_jobs_own_part_of_the_github_context(condition):
     job = f'{{if: "{condition}", runs-on: [gpu], steps: [{{run: ./test}}]}}'
+    facts = facts_of(f"{{version: 1, jobs: {{test: {job}}}}}")
+    [lost] = ended(facts, "test", Outcome.MACHINE_FAULT).attempts
+    after_a_fault = replace(facts, attempts=[lost.model_copy(update={"started_at": 0})])
 
-    assert starting(facts_of(f"{{version: 1, jobs: {{test: {job}}}}}")) == ["test"]
+    assert starting(facts) == starting(after_a_fault) == ["test"]
 
 
 def test_a_job_that_an_input_adds_pulls_in_the_jobs_it_needs():
