@@ -1,0 +1,142 @@
+"""`python -m benchmarks.busy_day`: the requests to GitHub in the worst hour of a simulated day."""
+
+import asyncio
+import math
+from bisect import bisect_left
+from collections import Counter
+from dataclasses import dataclass, field
+from random import Random
+
+import click
+
+from benchmarks.project import OPEN_PULLS, pipeline
+from benchmarks.simulation import FAILED, PASSED, Simulation, simulate, tally, virtual_clock
+from bot.model import Attempt
+from bot.protocol import Result
+from bot.sandbox.actors import Pull
+
+HOUR = 3600
+PUSHES = 500
+PEAK_HOUR, SWING = 12, 0.9
+"""At its peak the day has 1.9 times its mean rate of pushes."""
+STEP_SECONDS = 30
+MEDIAN_SECONDS, BUILD_SECONDS, SPREAD = 480, 180, 0.4
+FAILING_JOBS = 0.005
+RERUN_SHARE, RERUN_AFTER_SECONDS = 0.7, 600
+FOLLOW_UP_SHARE = 0.2
+"""Of the pushes, those that go to one of the last ten pull requests, and may cancel its run."""
+MERGES = 0.1
+"""Pushes to main, which start no run, for each push to a pull request."""
+
+
+@click.command()
+@click.option("--hours", type=click.IntRange(2, 24), default=2, show_default=True)
+@click.option("--seed", default=1, show_default=True)
+def main(hours: int, seed: int) -> None:
+    """Play the hours around the day's peak. The first half hour only fills the fleet."""
+    asyncio.run(_play(hours, Random(seed)))
+
+
+def push_times(random: Random) -> list[float]:
+    """Seconds after midnight."""
+    seconds = range(24 * HOUR)
+    rates = [1 + SWING * math.cos(2 * math.pi * (at / HOUR - PEAK_HOUR) / 24) for at in seconds]
+    return sorted(random.choices(seconds, rates, k=PUSHES))
+
+
+@dataclass
+class People:
+    """They push, open the gate with a comment, and ask for failed jobs again."""
+
+    random: Random
+    pulls: list[Pull] = field(default_factory=list)
+    failed_at: dict[str, float] = field(default_factory=dict)
+    """By commit, until somebody has looked."""
+    done: Counter[str] = field(default_factory=Counter)
+
+    def script(self, attempt: Attempt) -> tuple[float, Result]:
+        assert attempt.task and attempt.started_at
+        median = BUILD_SECONDS if attempt.job == "build" else MEDIAN_SECONDS
+        seconds = median * self.random.lognormvariate(0, SPREAD)
+        if self.random.random() >= FAILING_JOBS:
+            return seconds, PASSED
+        self.failed_at.setdefault(attempt.task.side.sha, attempt.started_at + seconds)
+        self.done["failed jobs"] += 1
+        return seconds, FAILED
+
+    async def push(self, simulation: Simulation) -> None:
+        project, random = simulation.site.project, self.random
+        change = {"change.py": f"{random.random()}\n"}
+        self.done["pushes"] += 1
+        if random.random() < MERGES:
+            await project.push({"merged.py": change["change.py"]})
+        if self.pulls and random.random() < FOLLOW_UP_SHARE:
+            await random.choice(self.pulls[-10:]).push(change)
+            return
+        number = random.randint(1, OPEN_PULLS)
+        branch = f"backlog-{number}"
+        pull = Pull(
+            project, number, branch, await project.push(change, branch, start="main"), "repo"
+        )
+        self.pulls.append(pull)
+        await simulation.settle()
+        await pull.comment("/run-ci")
+
+    async def look_at_failures(self, now: float) -> None:
+        for pull in self.pulls:
+            if self.failed_at.get(pull.sha, math.inf) + RERUN_AFTER_SECONDS <= now:
+                del self.failed_at[pull.sha]
+                if self.random.random() < RERUN_SHARE:
+                    await pull.comment("/rerun-failed-ci")
+                    self.done["reruns"] += 1
+
+
+async def _play(hours: int, random: Random) -> None:
+    people, pushes = People(random), push_times(random)
+    first, last = _busiest(pushes, hours)
+    with virtual_clock() as clock:
+        async with simulate(clock, pipeline(), people.script, OPEN_PULLS) as simulation:
+            for second in range(first, last, STEP_SECONDS):
+                for _ in (at for at in pushes if second <= at < second + STEP_SECONDS):
+                    await people.push(simulation)
+                await people.look_at_failures(clock())
+                await simulation.step(STEP_SECONDS)
+    done = ", ".join(f"{count} {what}" for what, count in people.done.items())
+    click.echo(
+        f"{first / HOUR:.1f} h to {last / HOUR:.1f} h: {len(simulation.starts):,} jobs, {done}"
+    )
+    _report(simulation)
+
+
+def _busiest(pushes: list[float], hours: int) -> tuple[int, int]:
+    """These hours hold the one with the most pushes, and half an hour after it."""
+    peak_ends = _worst(pushes, HOUR)[1] + HOUR
+    first = max(0, min(int(peak_ends + HOUR / 2), 24 * HOUR) - hours * HOUR)
+    return first, first + hours * HOUR
+
+
+def _worst(times: list[float], window: float) -> tuple[int, float]:
+    """The most of them in any one window, and when that window begins."""
+    counts = ((bisect_left(times, at + window) - place, at) for place, at in enumerate(times))
+    return max(counts, default=(0, 0))
+
+
+def _report(simulation: Simulation) -> None:
+    requests = simulation.requests
+    counted = [each for each in requests if each.counted]
+    most, begins = _worst([each.at for each in counted], HOUR)
+    click.echo(f"counted requests in the worst hour: {most:,} (GitHub allows 5,000)")
+    click.echo(tally([each for each in counted if begins <= each.at < begins + HOUR]))
+    jobs, _ = _worst(simulation.starts, HOUR)
+    click.echo(f"baseline, three writes of a check for each of {jobs:,} jobs: {3 * jobs:,}")
+    for what, methods in {"creations": {"POST"}, "creations and edits": {"POST", "PATCH"}}.items():
+        times = [each.at for each in counted if each.method in methods]
+        click.echo(
+            f"{what}: {_worst(times, HOUR)[0]:,} in the worst hour, {_worst(times, 60)[0]} in the "
+            "worst minute (GitHub allows 500 and 80 that create content)"
+        )
+    click.echo(f"refused by a rate limit: {sum(each.status in (403, 429) for each in requests)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""The project that the benchmarks of scale share: its size, its pipeline and its GitHub."""
+
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.services import Service, free_ports, is_listening
+from bot.fake_github import FakeGitHub
+from bot.pipeline.schema import PIPELINE_PATH
+from bot.sandbox.actors import Project, open_project
+from bot.sandbox.stage import REPO, stand_in
+from bot.settings import FILE_VARIABLE, PLATFORM_VARIABLES, PREFIX
+from bot.store.database import open_store
+
+OPEN_PULLS = 1500
+AUTHORS = 150
+RUNNERS = 200
+GPUS_PER_RUNNER = 4
+JOBS = 100
+
+FLOPGATE = [sys.executable, "-P", "-m", "bot"]
+GATE = "version: 1\ngates:\n  ci: {labels: [run-ci], required: true}\n"
+
+
+def pipeline(jobs: int = JOBS, on: str = "pull_request") -> str:
+    """One job builds, and the others are shards of the tests."""
+    return f"""{GATE}on: [{on}]
+jobs:
+  build:
+    gate: ci
+    runs-on: [gpu]
+    steps: [{{run: ./build.sh}}]
+  test:
+    gate: ci
+    needs: [build]
+    strategy: {{fail-fast: false, matrix: {{shard: {list(range(jobs - 1))}}}}}
+    runs-on: [gpu]
+    gpus: 1
+    container: {{image: "example/dev:1", options: --shm-size 16g}}
+    steps:
+      - {{name: Install, run: pip install -e .}}
+      - {{name: Test, run: "pytest --shard ${{{{ matrix.shard }}}} --junitxml=report.xml"}}
+    junit: report.xml
+"""
+
+
+@dataclass(frozen=True)
+class Site:
+    """The stand-in GitHub, with no server yet."""
+
+    folder: Path
+    github: FakeGitHub
+    project: Project
+    settings: dict[str, str]
+    port: int
+    """Where the App's webhooks go."""
+
+    async def open_backlog(self, count: int) -> None:
+        authors = [f"author-{number % AUTHORS}" for number in range(count)]
+        await self.github.open_backlog(REPO, authors)
+
+    async def runner_tokens(self, count: int) -> list[str]:
+        async with open_store(Path(self.settings["data_dir"])) as store, store.transaction() as tx:
+            return [await tx.runners.register(f"runner-{n}", ["*"]) for n in range(count)]
+
+    @contextmanager
+    def server(self, **settings: str) -> Iterator[Service]:
+        """`flopgate serve`, in a process of its own."""
+        command = [*FLOPGATE, "serve", "--port", self.port]
+        with self.process("server", command, self.settings | settings, self.port) as server:
+            yield server
+
+    @contextmanager
+    def runner(self, token: str, *flags: str) -> Iterator[Service]:
+        name = self.folder.name  # A runner removes the containers that bear its name.
+        command = [*FLOPGATE, "runner", "--name", name, "--label", "gpu", "--work-dir", "work"]
+        settings = {"server": self.project.access.bot_url, "runner_token": token}
+        with self.process("runner", [*command, "--min-free-disk", "0", *flags], settings) as runner:
+            yield runner
+
+    @contextmanager
+    def process(
+        self, name: str, command: list[object], settings: Mapping[str, str], port: int = 0
+    ) -> Iterator[Service]:
+        """It gets these settings and no others. With a port, it is awaited there."""
+        (folder := self.folder / name).mkdir(exist_ok=True)
+        environment = {key: value for key, value in os.environ.items() if _is_harmless(key)}
+        environment |= {FILE_VARIABLE: os.devnull, "PYTHONPATH": str(Path(__file__).parents[1])}
+        environment |= {f"{PREFIX}{key.upper()}": value for key, value in settings.items()}
+        ready = partial(is_listening, port) if port else lambda: True
+        url = f"http://127.0.0.1:{port}"
+        with Service(command, folder, url, ready, {"env": environment}).running() as service:
+            yield service
+
+
+@asynccontextmanager
+async def open_site(pipeline_file: str) -> AsyncIterator[Site]:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up then too.
+    [port] = free_ports(1)
+    with TemporaryDirectory(prefix="benchmark-") as name:
+        folder = Path(name)
+        async with (
+            stand_in(folder, f"http://127.0.0.1:{port}") as (github, access, settings),
+            open_project(access, folder / "clone", patience=300) as project,
+        ):
+            with github.webhooks.held():
+                await project.push({PIPELINE_PATH: pipeline_file})
+            yield Site(folder, github, project, settings, port)
+
+
+def _is_harmless(variable: str) -> bool:
+    return not variable.startswith(PREFIX) and variable not in PLATFORM_VARIABLES

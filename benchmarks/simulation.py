@@ -1,0 +1,193 @@
+"""The real server and the stand-in GitHub on a virtual clock, with scripted machines.
+
+Nothing runs in the background: each step does what the server's loops would have done meanwhile.
+"""
+
+import heapq
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from aiohttp import web
+
+from benchmarks.fleet_simulation import offer_of
+from benchmarks.project import GPUS_PER_RUNNER, RUNNERS, Site, open_site
+from bot.engine.drain import drain
+from bot.engine.parts import Parts, assemble
+from bot.engine.sweep import sweep, sweep_if_due
+from bot.fake_github import limits, model
+from bot.fake_github.rest.gateway import Exchange
+from bot.fleet.scheduler import Placement, Waiting, plan
+from bot.fleet.survey import all_hosts, front_of_queue
+from bot.model import Attempt, Repository
+from bot.protocol import Outcome, Result
+from bot.sandbox.stage import REPO
+from bot.settings import Settings
+from bot.store.database import Transaction
+from handlers.app import make_app
+
+PASSED = Result(outcome=Outcome.PASSED)
+FAILED = Result(outcome=Outcome.FAILED, reason="Test exited with code 1.", log_tail="Error\n" * 30)
+OFFER = offer_of(GPUS_PER_RUNNER)
+FOREVER = 1e12
+
+Script = Callable[[Attempt], tuple[float, Result]]
+"""How many seconds a job takes, and how it ends."""
+
+
+@dataclass
+class Clock:
+    now: float
+
+    def __call__(self) -> float:
+        return self.now
+
+
+@contextmanager
+def virtual_clock() -> Iterator[Clock]:
+    """The stand-in goes by it too, in its time stamps and its rate limits."""
+    clock = Clock(time.time() // 1)
+
+    def now(zone: tzinfo) -> datetime:
+        return datetime.fromtimestamp(clock(), zone)
+
+    with (
+        patch.object(model, "datetime", SimpleNamespace(now=now)),
+        patch.object(limits, "time", SimpleNamespace(time=clock)),
+    ):
+        yield clock
+
+
+@dataclass(frozen=True)
+class Request:
+    at: float
+    method: str
+    kind: str
+    status: int
+
+    @property
+    def counted(self) -> bool:
+        """Against the installation's hourly limit. The App's own requests have another."""
+        return self.status != 304 and not self.kind.startswith("app")
+
+
+@dataclass
+class Simulation:
+    site: Site
+    parts: Parts
+    clock: Clock
+    repository: Repository
+    script: Script
+    sweeps: bool = True
+    requests: list[Request] = field(default_factory=list)
+    starts: list[float] = field(default_factory=list)
+    """When each job began."""
+    _ends: list[tuple[float, str, Attempt, Result]] = field(default_factory=list)
+    _check_states: dict[int, tuple[str, str | None]] = field(default_factory=dict)
+
+    async def step(self, seconds: float) -> None:
+        self.clock.now += seconds
+        await self.end_jobs()
+        await self.start_jobs()
+        if self.sweeps:
+            await sweep_if_due(self.parts)
+        await self.parts.fleet.review_queue()
+        await self.settle()
+
+    async def run_to_the_end(self, step_seconds: float) -> None:
+        await self.settle()
+        while self._ends or await self._queue():
+            await self.step(step_seconds)
+
+    async def _queue(self) -> list[Waiting]:
+        async with self.parts.store.transaction() as tx:
+            return await front_of_queue(tx)
+
+    async def settle(self) -> None:
+        webhooks, exchanges = self.site.github.webhooks, self.site.github.exchanges
+        await webhooks.settled()
+        await drain(self.parts)
+        self.requests += [
+            Request(self.clock(), each.method, self._kind_of(each), each.status)
+            for each in exchanges
+            if each.by_app
+        ]
+        for record in (exchanges, webhooks.log, webhooks.attempts):
+            record.clear()
+
+    async def end_jobs(self) -> None:
+        while self._ends and self._ends[0][0] <= self.clock():
+            _, _, attempt, result = heapq.heappop(self._ends)
+            await self.parts.fleet.finish(attempt, result)
+
+    async def start_jobs(self) -> None:
+        """A whole plan at once, where real runners would each ask for their part of it."""
+        while queue := await self._queue():
+            async with self.parts.store.transaction() as tx:
+                placements = plan(await all_hosts(tx, self.clock()), queue, self.clock())
+                for placement in placements:
+                    await self._start(tx, placement)
+            if not placements:
+                return
+            for placement in placements:
+                await self.parts.github.clone_tokens.of(self.repository, placement.job.id)
+
+    async def _start(self, tx: Transaction, placement: Placement) -> None:
+        attempt_id, now = placement.job.id, self.clock()
+        gpus = [gpu for gpu in OFFER.gpus if gpu.id in placement.gpus]
+        await tx.leases.grant(attempt_id, placement.host, gpus, attempt_id, now, FOREVER)
+        attempt = await tx.attempts.get(attempt_id)
+        assert attempt
+        await tx.subjects.wake_run(attempt.run_id, now)
+        seconds, result = self.script(attempt)
+        heapq.heappush(self._ends, (now + seconds, attempt_id, attempt, result))
+        self.starts.append(now)
+
+    def _kind_of(self, exchange: Exchange) -> str:
+        """Progress is an edit of a check that leaves its state as it was."""
+        words = exchange.path.removeprefix(f"/repos/{REPO}").strip("/").split("/")
+        if words[0] == "check-runs" and exchange.status < 300:
+            check = exchange.response_body
+            state, before = (check["status"], check["conclusion"]), self._check_states
+            same, before[check["id"]] = before.get(check["id"]) == state, state
+            return "progress" if same else "verdict"
+        named = words[:1] if words[0] in ("compare", "contents") else words[:2] + words[3:4]
+        return " ".join(word for word in named if not word.startswith(tuple("0123456789")))
+
+
+@asynccontextmanager
+async def simulate(
+    clock: Clock, pipeline_file: str, script: Script, backlog: int = 0
+) -> AsyncIterator[Simulation]:
+    """With the default settings, on SQLite, and with all of the stand-in's rate limits on."""
+    async with (
+        open_site(pipeline_file) as site,
+        assemble(Settings.of(site.settings), clock) as parts,
+    ):
+        if backlog:
+            await site.open_backlog(backlog)
+        await sweep(parts)
+        async with parts.store.transaction() as tx:
+            repository = await tx.repositories.named(REPO)
+            for name in (f"runner-{number}" for number in range(RUNNERS)):
+                await tx.runners.register(name, ["*"])
+                await tx.runners.change(name, offer=OFFER, seen_at=FOREVER, listening_until=FOREVER)
+        assert repository
+        server = web.AppRunner(make_app(parts), access_log=None)
+        await server.setup()
+        try:
+            await web.TCPSite(server, "127.0.0.1", site.port).start()
+            site.github.exchanges.clear()
+            yield Simulation(site, parts, clock, repository, script)
+        finally:
+            await server.cleanup()
+
+
+def tally(requests: list[Request]) -> str:
+    counts = Counter(f"{each.method} {each.kind}" for each in requests)
+    return "\n".join(f"  {count:>6,}  {kind}" for kind, count in counts.most_common())
