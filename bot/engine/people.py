@@ -7,6 +7,7 @@ from bot.engine.parts import Work
 from bot.engine.pipelines import pipeline_at
 from bot.github.wire import GitHubError
 from bot.model import Memory, Role
+from bot.pipeline.load import PipelineError
 from bot.pipeline.schema import Permissions, Pipeline
 from bot.policy.rights import Grant, GrantsError, Person, read_grants
 
@@ -32,6 +33,9 @@ class People:
             people.permissions = pipeline.permissions
             if name := pipeline.permissions.file:
                 people._read_grants(name, await code.file(tip, name))
+        elif isinstance(pipeline, PipelineError):
+            people.permissions = Permissions(forks="never")
+            people.problems.append(f"No fork runs while the pipeline file on {branch} is invalid.")
         return people
 
     async def person(self, login: str) -> Person:

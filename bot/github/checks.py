@@ -52,10 +52,10 @@ class Checks:
         return next((run for run in runs if run.external_id == external_id), None)
 
     async def others(self, sha: str) -> list[OtherCheck]:
+        runs = [run for run in await self._list(sha) if not run.app or run.app.id != self.app_id]
         endings = [
             (run.name, run.conclusion if run.status == "completed" else None)
-            for run in await self._list(sha)
-            if run.app is None or run.app.id != self.app_id
+            for run in without_superseded(runs)
         ]
         async for page in self.wire.pages(shapes.Statuses, f"{self.path}/commits/{sha}/status"):
             endings += [(status.context, status.state) for status in page.statuses]
@@ -67,6 +67,15 @@ class Checks:
     async def _list(self, sha: str, **query: Any) -> list[shapes.CheckRun]:
         pages = self.wire.pages(shapes.CheckRuns, f"{self.path}/commits/{sha}/check-runs", **query)
         return [run async for page in pages for run in page.check_runs]
+
+
+def without_superseded(runs: list[shapes.CheckRun]) -> list[shapes.CheckRun]:
+    """Each run in Actions has a suite of its own, so one that a newer run cancelled stays listed.
+
+    An older failure still counts: it may be another workflow's job of the same name.
+    """
+    newest = {run.name: run for run in sorted(runs, key=lambda run: run.id)}
+    return [run for run in runs if run.conclusion != "cancelled" or run is newest[run.name]]
 
 
 def _body(report: CheckReport, *, annotate: bool) -> dict[str, Any]:

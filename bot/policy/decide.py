@@ -13,8 +13,8 @@ from bot.pipeline.load import job_order
 from bot.pipeline.matrix import MAX_NAME_CHARACTERS, MatrixError, legs
 from bot.policy.baselines import baseline_sides
 from bot.policy.facts import Facts
-from bot.policy.progress import attempted, behind_obstacle
-from bot.policy.readiness import delay, starting, unmet_needs
+from bot.policy.progress import attempted, behind_obstacle, unless_overridden
+from bot.policy.readiness import delay, is_moot, starting, unmet_needs
 from bot.policy.selection import missing_approval, obstacles
 from bot.policy.units import Unit, artifacts_of
 from bot.policy.verdict import verdict_of
@@ -127,6 +127,7 @@ class _Walk:
             standing = self._standing(unit)
         except ExpressionError as error:
             standing = _mistake(error)
+        standing = unless_overridden(standing, unit.name, self.facts)
         status = JobStatus(
             unit.name,
             unit.job_id,
@@ -149,7 +150,8 @@ class _Walk:
             return standing
         standing = unmet_needs(unit, facts) or delay(unit, facts, self.statuses)
         if standing and standing.state is not JobState.WAITING:
-            return behind_obstacle(unit, standing, facts) if standing.state.left_out else standing
+            hides_failure = standing.state.left_out and not is_moot(unit, facts)
+            return behind_obstacle(unit, standing, facts) if hides_failure else standing
         # Baselines are built beside the head, not after it.
         sides = [self._with_builds(side, unit) for side in baseline_sides(unit, facts)]
         if standing:

@@ -166,9 +166,21 @@ def failure(reason: str, attempt: Attempt | None, unit: Unit, facts: Facts) -> S
     return Standing(JobState.FAILED, reason, attempt)
 
 
+def unless_overridden(standing: Standing, name: str, facts: Facts) -> Standing:
+    """For a job that fails without an attempt, as through a mistake in its expressions."""
+    if standing.state is JobState.FAILED and (excuse := _override(name, facts)):
+        return Standing(JobState.EXCUSED, f"{standing.reason} {excuse}")
+    return standing
+
+
+def _override(name: str, facts: Facts) -> str | None:
+    override = facts.run.wishes.overrides.get(name)
+    return f"Accepted by {override.by}: {override.reason}" if override else None
+
+
 def _excuse(attempt: Attempt | None, name: str, unit: Unit, facts: Facts) -> str | None:
-    if override := facts.run.wishes.overrides.get(name):
-        return f"Accepted by {override.by}: {override.reason}"
+    if excuse := _override(name, facts):
+        return excuse
     # A sibling's own matrix values decide whether it may fail, and its task holds them.
     contexts = attempt.task.contexts if attempt and attempt.task else unit.contexts(facts)
     if truthy(resolve(unit.job.continue_on_error, Scope(contexts))):

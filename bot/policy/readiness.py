@@ -31,11 +31,18 @@ def unmet_needs(unit: Unit, facts: Facts) -> Standing | None:
         return Standing(JobState.BLOCKED, f"Needs {need.name}, which did not pass.")
     if off := _first(unit, JobState.OFF):
         # Somebody opened this job's own gate, so passing without it would be a false green.
-        asked_for = unit.job.gate is not None and facts.snapshot.pull is not None
+        asked_for = unit.job.gate is not None and facts.snapshot.subject.event.guards_merging
         return _behind(off, JobState.HELD if asked_for else JobState.OFF)
     if _status(unit) == "skipped" and (need := _first(unit, JobState.SKIPPED)):
         return Standing(JobState.SKIPPED, f"Needs {need.name}, which is skipped.")
     return Standing(JobState.SKIPPED, "Its condition is false.")
+
+
+def is_moot(unit: Unit, facts: Facts) -> bool:
+    """Whether the unit is there for a failure of its needs, and they have passed."""
+    if _status(unit) != "success":
+        return False
+    return holds(unit.job.if_, Scope(unit.contexts(facts), "failure"))
 
 
 def delay(unit: Unit, facts: Facts, decided: Mapping[str, JobStatus]) -> Standing | None:

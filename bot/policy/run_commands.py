@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
-from bot.model import JobState, JobStatus, Override
+from bot.model import JobState, JobStatus, Override, Phase
 from bot.pipeline.globs import matches
 from bot.policy.effects import Effect, RefusalError, Request
 from bot.policy.trust import head_stood_before
 
 MAX_CHOSEN_TESTS = 50
 MAX_CHOICES = 20
+WEBHOOK_DELAY_SECONDS = 60
+"""A head that was first seen this soon after a command may have been pushed before it."""
 
 _UNSUCCESSFUL = (JobState.FAILED, JobState.CANCELLED, JobState.STUCK, JobState.BLOCKED)
 # No leading hyphen, so that a test's name can never be taken for an option.
@@ -50,6 +52,8 @@ def rerun_clicked(request: Request, _: list[str]) -> Effect:
 
 
 def cancel(request: Request, _: list[str]) -> Effect:
+    if not head_stood_before(request.act, request.facts.snapshot.subject, -WEBHOOK_DELAY_SECONDS):
+        raise RefusalError("head_moved", sha=request.head_sha)
     return Effect(cancel=[job.name for job in request.jobs if job.state.pending])
 
 
@@ -119,9 +123,17 @@ def _take_jobs(words: list[str], jobs: list[JobStatus]) -> tuple[list[JobStatus]
 def _with_dependents(chosen: Iterable[JobStatus], jobs: list[JobStatus]) -> list[str]:
     """What was built on a job's old result must not outlive it."""
     names = dict.fromkeys(job.name for job in chosen)
+    watchers = {job.name for job in jobs if _only_watches(job)}
     for job in jobs:  # Needs come first, so one pass finds them all.
-        if job.counted and any(need in names for need in job.needs):
+        # Nothing is built on a `wait-for` job, so what is sound need not follow it.
+        sound = job.state is JobState.PASSED or job.state.pending
+        sources = set(job.needs) - watchers if sound else set(job.needs)
+        if job.counted and not sources.isdisjoint(names):
             names[job.name] = None
     # A benchmark cannot start while a build of its baseline stays interrupted.
     interrupted = (JobState.CANCELLED, JobState.STUCK)
     return [*names, *(job.name for job in jobs if job.builds_baseline and job.state in interrupted)]
+
+
+def _only_watches(job: JobStatus) -> bool:
+    return job.standing.attempt is not None and job.standing.attempt.phase is Phase.WATCHING

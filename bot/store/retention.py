@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Table, delete, exists, select
 
+from bot.model import Phase
 from bot.store.queries import Queries
 from bot.store.tables import acts, attempts, flakes, metadata, runs, sent_checks, subjects
 
@@ -15,7 +16,7 @@ class Retention(Queries):
     async def old_runs(self, cutoff: float) -> tuple[list[int], list[str]]:
         """Some runs that nothing has happened to since the cutoff, and their attempts."""
         alive = (
-            attempts.c.finished_at.is_(None)
+            (attempts.c.finished_at.is_(None) & (attempts.c.phase != Phase.WATCHING))
             | (attempts.c.finished_at >= cutoff)
             | attempts.c.artifact_expires_at.is_not(None)
         )

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from bot.model import Verdict
+from bot.model import Event, Override, Verdict, Wishes
 from bot.policy.decide import decide
 from bot.policy.rehearsal import with_result
 from bot.protocol import Outcome, Result
@@ -73,3 +73,38 @@ def test_a_job_that_an_input_adds_pulls_in_the_jobs_it_needs():
 
     assert starting(facts) == ["build"]
     assert starting(ended(facts, "build")) == ["big [big=True]"]
+
+
+def test_a_merge_group_never_passes_without_a_required_job():
+    file = """
+        version: 1
+        on: [merge_group]
+        gates: {ci: {labels: [ci], required: true}, extra: {labels: [extra]}}
+        jobs:
+          build: {gate: extra, runs-on: [cpu], steps: [{run: ./build}]}
+          test: {gate: ci, needs: build, runs-on: [gpu], steps: [{run: ./test}]}
+    """
+    assert decide(facts_of(file, event=Event.MERGE_GROUP)).verdict is Verdict.HELD
+
+
+def test_a_job_for_failures_does_not_outlast_a_good_rerun():
+    facts = facts_of("""
+        version: 1
+        jobs:
+          test: {runs-on: [gpu], steps: [{run: ./test}]}
+          report: {needs: test, if: failure(), runs-on: [cpu], steps: [{run: ./report}]}
+    """)
+    facts = ended(ended(facts, "test", Outcome.FAILED), "report", Outcome.FAILED)
+    dismissed = [each.model_copy(update={"dismissed": True}) for each in facts.attempts]
+
+    assert decide(ended(replace(facts, attempts=dismissed), "test")).verdict is Verdict.PASSED
+
+
+def test_a_failure_without_an_attempt_can_be_overridden():
+    facts = ended(facts_of(PLANNED.replace("CONDITION", "true")), "plan", suites="not JSON")
+    assert decide(facts).verdict is Verdict.FAILED
+    wishes = Wishes(overrides={"test": Override(by="admin", reason="known")})
+
+    overridden = replace(facts, run=facts.run.model_copy(update={"wishes": wishes}))
+
+    assert decide(overridden).verdict is Verdict.PASSED

@@ -190,3 +190,20 @@ async def test_rights_come_live_from_the_file_and_teams_and_a_broken_file_is_rep
     repo.github.set_team("acme", "ci", ["triager"])
     assert await pr.command("/run-ci", by="triager") == "+1"
     assert await pr.labels() == {"multi-gpu", "run-ci"}
+
+
+async def test_a_cancel_that_is_found_late_spares_a_newer_head(idle_repo):
+    repo = idle_repo
+    await repo.configure(pipeline(job("test")))
+    pr = await repo.open_pull_request(CHANGE)
+    with repo.github.webhooks.held():
+        await pr.comment("/cancel-ci")
+    await repo.settled()
+    repo.clock_offset = 100
+    await pr.push({"a.py": "2\n"})
+    await pr.check("queued")
+
+    await repo.sweep()
+
+    assert "The head moved" in (await repo.until(pr.bot_comments))[0]
+    assert (await pr.check()).state == "queued"

@@ -53,7 +53,10 @@ async def test_metrics_show_the_queue_the_gpus_the_budget_and_the_lag(idle_repo)
 
 @pytest.mark.core
 async def test_retention_forgets_what_is_old_and_replays_no_command(repo):
-    await repo.configure(gated())
+    await repo.configure(
+        gated()
+        + "  other: {wait-for: flopgate*, continue-on-error: true, timeout-minutes: 0.001}\n"
+    )
     closed, still_open = [await repo.open_pull_request({"a.py": text}) for text in "12"]
     for pr in (closed, still_open):
         await pr.command("/run-ci")

@@ -168,3 +168,14 @@ async def test_r19_a_cooldown_waits_counts_only_started_runs_and_resumes_by_itse
 
     await pr.check("success")
     assert set(repo.notes()) == {first, pr.sha, "lint"}
+
+
+async def test_no_fork_runs_while_the_rules_on_the_default_branch_cannot_be_read(idle_repo):
+    repo = idle_repo
+    await repo.configure(forks())
+    await repo.push({}, "release", start="main")
+    await repo.configure("version: [")
+    pr = await repo.open_pull_request(CHANGE, by="outsider", base="release")
+
+    assert await pr.command(f"/run-ci {pr.sha}") == "confused"
+    await pr.check("action_required", says="the pipeline file on main is invalid")

@@ -3,7 +3,10 @@
 import pytest
 
 from bot.fake_github import App
-from tests.service.pipelines import states
+from bot.github.checks import without_superseded
+from bot.github.shapes import CheckRun
+from bot.pipeline.schema import PIPELINE_PATH
+from tests.service.pipelines import job, pipeline, states
 
 
 @pytest.fixture
@@ -54,3 +57,29 @@ async def test_a_check_that_never_comes_times_out_and_a_rerun_waits_anew(idle_re
 
     await report(pr, "Style", conclusion="skipped")
     await pr.check("failure", says="was skipped, which is no pass")
+
+
+async def test_rerunning_the_wait_keeps_the_jobs_that_passed_behind_it(idle_repo, pr):
+    repo = idle_repo
+    await repo.start_runner()
+    jobs = pipeline("  lint: {wait-for: Style}\n", job("test", needs="lint"))
+    await pr.push({PIPELINE_PATH: jobs})
+    await report(pr, "Style", conclusion="success")
+    await pr.check("success")
+    await report(pr, "Style", conclusion="failure")
+    await pr.check("failure")
+
+    await pr.command("/rerun-failed-ci")
+    await report(pr, "Style", conclusion="success")
+
+    await pr.check("success")
+    assert repo.notes() == {"test": 1}
+
+
+def test_a_cancelled_check_counts_unless_a_newer_one_has_its_name():
+    endings = [("a", "cancelled"), ("a", "success"), ("b", "failure"), ("b", "cancelled")]
+    runs = [
+        CheckRun(id=number, name=name, head_sha="0" * 40, status="completed", conclusion=ending)
+        for number, (name, ending) in enumerate(endings)
+    ]
+    assert without_superseded(runs) == runs[1:]
