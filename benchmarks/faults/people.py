@@ -132,7 +132,10 @@ class People:
     async def _verdict_or_rerun(self, story: Story) -> Check | None:
         sha = story.pull.sha
         check = (await self.cluster.project.checks(sha)).get("flopgate")
-        if check is None or check.id in story.behind_us or "run-ci" in (check.title or ""):
+        if check is None or "run-ci" in (check.title or ""):
+            return None
+        # A red check turns green in place if GitHub was away for the whole of the rerun.
+        if check.id in story.behind_us and check.state != "success":
             return None
         earned = check.state == "success" or self.oracle.said(sha, "test", "failed")
         if check.state == story.verdict and earned:

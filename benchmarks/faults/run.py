@@ -68,6 +68,9 @@ class FaultRun:
         for title, counts in sections.items():
             yield f"\n{title}{'' if counts else ': none'}"
             yield from (f"{count:7}  {name}" for name, count in counts.items())
+        yield from self._broken_promises()
+
+    def _broken_promises(self) -> Iterator[str]:
         for promise, cases in self.oracle.broken.items():
             yield from (f"{promise}: {case}" for case in sorted(cases))
 
@@ -88,8 +91,8 @@ class FaultRun:
         await self.people.play(number, Random(f"{self.options.seed}/{number}"))
         self.finished += 1
         if self.finished % 25 == 0:
-            so_far = f"{self.finished} runs, {self.problems} broken promises"
-            print(time.strftime("%X"), so_far, file=sys.stderr)
+            so_far = f"{time.strftime('%X')} {self.finished} runs"
+            print(so_far, *self._broken_promises(), sep="; ", file=sys.stderr)
 
     async def _outage(self) -> None:
         async with self.dealer.table:
