@@ -13,7 +13,8 @@ PUSH = "flopgate (push)"
 
 def archives(repo):
     if url := repo.parts.settings.storage_url:
-        return [each["path"] for each in S3Store.from_url(f"{url}/archives").list().collect()]
+        bucket = S3Store.from_url(f"{url}/archives", client_options={"allow_http": True})
+        return [each["path"] for each in bucket.list().collect()]
     return [file.name for file in (repo.folder / "server/archives").iterdir()]
 
 
