@@ -111,7 +111,8 @@ class Attempts(Queries):
             .select_from(attempts.join(runs).join(subjects))
             .where(subjects.c.repository_id == repository_id, subjects.c.event.in_(events))
             .where(subjects.c.branch == branch, attempts.c.job == job, runs.c.id <= up_to_run)
-            .where(attempts.c.phase == Phase.DONE, ~attempts.c.dismissed)
+            # Not by phase: SQLite would take the queue's index, and read every finished attempt.
+            .where(attempts.c.finished_at.is_not(None), ~attempts.c.dismissed)
             .order_by(runs.c.id.desc(), attempts.c.place.desc())
             .limit(limit)
         )
