@@ -2,9 +2,14 @@
 
 import asyncio
 
+import pytest
+
 from bot.engine.loops import DRAINS
+from bot.fake_github import App
 from bot.model import Event, Origin
 from tests.service.pipelines import gated, job, pipeline
+from tests.service.test_waiting import report
+from tests.support.actions import later
 
 CHANGE = {"a.py": "1\n"}
 
@@ -70,24 +75,25 @@ async def test_an_idle_sweep_is_free(idle_repo):
     assert {each.status for each in requests_of(repo, before)} == {304}
 
 
-async def test_progress_waits_when_the_budget_is_low_but_a_verdict_does_not(idle_repo):
+@pytest.mark.parametrize("low", [False, True])
+async def test_progress_waits_when_the_budget_is_low_but_a_verdict_does_not(idle_repo, low):
     repo = idle_repo
-    await repo.restart_server(progress_seconds=2)
-    await repo.configure(pipeline(job("quick"), job("slow", "hold")))
-    await repo.settled()
-    await repo.sweep()
-    budget = repo.parts.github.budget((await repository_of(repo)).installation_id)
-    repo.github.limits.per_hour = budget.limit - budget.remaining + 15
-    await repo.start_runner()
+    await repo.restart_server(progress_seconds=1000)
+    await repo.configure(pipeline("  lint: {wait-for: [A, B]}\n"))
+    other = App(id=2, slug="other", permissions={"checks": "write"})
+    repo.access.tokens["other"] = repo.github.add_app(other)
     pr = await repo.open_pull_request(CHANGE)
-    shown = await pr.check("in_progress")
-    await repo.noted("quick", "slow")
-
-    repo.clock_offset = 20
+    await pr.check("queued", says="check A, B.")
     await repo.settled()
+    if low:  # It leaves at most a third.
+        budget = repo.parts.github.budget((await repository_of(repo)).installation_id)
+        repo.github.limits.per_hour = (budget.limit - budget.remaining) * 3 // 2
 
-    assert await pr.check() == shown
-    repo.release()
+    await report(pr, "A", conclusion="success")
+    await later(repo, 1100)
+
+    assert ("check A, B." if low else "check B.") in (await pr.check()).summary
+    await report(pr, "B", conclusion="success")
     await pr.check("success")
 
 
