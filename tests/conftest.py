@@ -1,3 +1,4 @@
+import gc
 import os
 
 from hypothesis import settings
@@ -22,3 +23,9 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     backends.postgresql, backends.s3 = config.getoption("postgresql"), config.getoption("s3")
     config.add_cleanup(backends.stack.close)
+
+
+def pytest_collection_finish():
+    """By now the heap is mostly modules, which the collector would only walk again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)

@@ -33,7 +33,7 @@ class Game:
         self.pulls, self.delivered, self.running, self.turn = [], [], [], 0
         self.lagging_at = {}
 
-    async def play(self, turns, moves=MOVES):
+    async def play(self, turns, moves=MOVES, rest_every=8):
         await self.world.push({}, "release", start="main")
         for number, author in enumerate(["writer", "outsider", "outsider"]):
             self.pulls.append(await self.world.open_pull_request({"a": str(number)}, by=author))
@@ -49,7 +49,7 @@ class Game:
             await self.work(patience=self.random.randrange(4))
             self.referee.review_checks(self.world.github.exchanges)
             self.world.clock_offset += self.random.choice([0, 1, 2, 70, 200])
-            if turn % 8 == 0:
+            if turn % rest_every == 0:
                 await self.come_to_rest()
 
     async def come_to_rest(self):

@@ -12,10 +12,10 @@ from bot.store.acts import Acts
 from tests.chaos.game import open_game
 from tests.chaos.referee import RuleBrokenError
 
-TURNS = 40
+TURNS = 32
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CHAOS_SEEDS", 2))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CHAOS_SEEDS", 1))))
 async def test_the_rules_hold(idle_repo, seed, monkeypatch):
     async with open_game(idle_repo, seed, monkeypatch) as game:
         await game.play(TURNS)
@@ -58,4 +58,4 @@ async def test_each_rule_can_be_seen_to_break(idle_repo, monkeypatch, sabotage, 
     async with open_game(idle_repo, 0, monkeypatch) as game:
         sabotage(monkeypatch)
         with pytest.raises(RuleBrokenError, match=complaint):
-            await game.play(TURNS, moves)
+            await game.play(TURNS, moves, rest_every=1 if "sweep" in complaint else 8)

@@ -119,8 +119,9 @@ async def test_r14_without_the_label_no_check_ever_satisfies_branch_protection(r
     await pr.check("action_required", says="✅ passed")
     await repo.settled()
 
-    writes = [each.request_body for each in repo.github.exchanges if "check-runs" in each.path]
-    assert {body.get("conclusion") for body in writes if body} == {"action_required"}
+    own = [each for each in repo.github.exchanges if each.by_app]
+    writes = [each.request_body for each in own if "check-runs" in each.path and each.request_body]
+    assert {body.get("conclusion") for body in writes} == {"action_required"}, writes
 
 
 async def test_a_new_push_cancels_the_old_run_and_its_process(repo):
