@@ -27,7 +27,8 @@ def let_any_approval_last(patch):
 
 
 def count_held_jobs_as_passed(patch):
-    patch.delitem(verdict._ROWS, JobState.HELD)
+    rows = {state: row for state, row in verdict._ROWS.items() if state is not JobState.HELD}
+    patch.setattr(verdict, "_ROWS", rows)
     patch.setattr(JobState, "left_out", property(lambda state: state in ("off", "held")))
 
 
@@ -53,6 +54,7 @@ def sweep_no_pull_requests(patch):
         (sweep_no_pull_requests, ["push"], "stayed wrong after a sweep"),
     ],
 )
+@pytest.mark.slow
 async def test_each_rule_can_be_seen_to_break(idle_repo, monkeypatch, sabotage, moves, complaint):
     """Only the moves that bear on the rule are played, to be quick."""
     async with open_game(idle_repo, 0, monkeypatch) as game:

@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from tests.service.pipelines import job, pipeline, states
 from tests.support.processes import flopgate
 
@@ -33,6 +35,7 @@ async def test_the_chosen_jobs_run_at_the_ref_with_typed_inputs_and_every_gate_o
     assert repo.notes()["refs/tags/v1 v1 mi300 true a=b; $(exit)"] == 1
 
 
+@pytest.mark.slow
 async def test_a_second_start_on_the_default_branch_cancels_the_first_if_asked_to(idle_repo):
     top = "on: {workflow_dispatch: {cancel-in-progress: true}}"
     first = await idle_repo.configure(pipeline(job("test"), top=top))

@@ -26,7 +26,6 @@ async def test_r09_the_sweep_finds_a_label_added_while_the_server_was_down(repo)
     assert repo.notes() == {"test": 1}
 
 
-@pytest.mark.core
 async def test_the_sweep_finds_pull_requests_commands_and_pushes(repo):
     await repo.configure(gated())
     with repo.github.webhooks.held():

@@ -13,6 +13,7 @@ from tests.support.needs import ROOT, require
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_no_promise_is_broken_while_every_kind_of_fault_strikes():
     require(services.redis_program(), "redis-server or valkey-server")
     require_docker()

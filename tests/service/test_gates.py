@@ -81,7 +81,6 @@ async def test_r02_other_labels_leave_a_running_job_alone(repo):
     assert repo.notes() == {"test": 1}
 
 
-@pytest.mark.core
 async def test_closing_a_gate_cancels_its_job_and_reopening_starts_it_afresh(repo):
     await repo.configure(gated("hold"))
     pr = await repo.open_pull_request(CHANGE)

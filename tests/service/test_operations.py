@@ -26,7 +26,6 @@ async def row_counts(repo):
         }
 
 
-@pytest.mark.core
 async def test_metrics_show_the_queue_the_gpus_the_budget_and_the_lag(idle_repo):
     repo = idle_repo
     assert await repo.page(f"{repo.access.bot_url}/healthz") == "ok"

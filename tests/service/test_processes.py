@@ -4,13 +4,10 @@ import json
 from subprocess import PIPE
 from urllib.parse import urlsplit
 
-import pytest
-
 from tests.service.pipelines import gated
 from tests.support.processes import FLOPGATE, flopgate, free_port, listening, redis_server, running
 
 
-@pytest.mark.core
 async def test_a_worker_is_woken_through_redis_and_outlives_its_loss(repo):
     await repo.configure(gated())
     await repo.settled()

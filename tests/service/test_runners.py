@@ -33,7 +33,6 @@ def containers_of(runner):
     return [each["Id"] for each in listed if runner in each["Labels"].values()]
 
 
-@pytest.mark.core
 async def test_r16_a_silent_runners_job_moves_on_and_its_late_result_is_refused(idle_repo):
     require_docker()
     repo, name = idle_repo, f"frozen-{uuid4().hex[:8]}"
@@ -63,6 +62,7 @@ async def test_r16_a_silent_runners_job_moves_on_and_its_late_result_is_refused(
     assert await pr.check() == failed
 
 
+@pytest.mark.slow
 async def test_a_revoked_runner_stops_and_its_job_goes_to_another(idle_repo):
     repo = idle_repo
     await repo.configure(pipeline(job("test", "hold")))
@@ -82,7 +82,6 @@ async def test_a_revoked_runner_stops_and_its_job_goes_to_another(idle_repo):
     assert repo.notes() == {"test": 2}
 
 
-@pytest.mark.core
 async def test_the_log_streams_while_the_job_runs_and_outlasts_a_server_outage(repo):
     await repo.configure(pipeline(job("test", "echo before\nhold\necho after\nnote done")))
     pr = await repo.open_pull_request(CHANGE)

@@ -90,7 +90,6 @@ async def test_a_cache_is_shared_down_from_main_never_sideways_and_never_by_a_fo
     assert await filled_by(repo, merged, PUSH) == merged
 
 
-@pytest.mark.core
 async def test_of_two_jobs_that_save_one_key_the_first_wins_for_good(repo):
     cache = "{path: kept, key: same}"
     await repo.configure(
@@ -111,6 +110,7 @@ async def test_of_two_jobs_that_save_one_key_the_first_wins_for_good(repo):
     assert (repo.notes()["read quick"], len(archives(repo))) == (1, 1)
 
 
+@pytest.mark.slow
 async def test_the_least_recently_used_cache_makes_room_and_a_lost_one_is_saved_again(idle_repo):
     repo = idle_repo
     await repo.restart_server(cache_gigabytes=10_000 / 1e9)  # Room for two.

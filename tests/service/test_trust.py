@@ -151,7 +151,6 @@ async def test_a_fork_of_somebody_who_may_open_gates_needs_no_approval(repo):
     await pr.check("success")
 
 
-@pytest.mark.core
 async def test_r19_a_cooldown_waits_counts_only_started_runs_and_resumes_by_itself(repo):
     await repo.configure(forks("{forks: label, cooldown-minutes: 120}"))
     pr = await open_fork(repo)

@@ -125,9 +125,10 @@ async def test_r14_without_the_label_no_check_ever_satisfies_branch_protection(r
 
 
 async def test_a_new_push_cancels_the_old_run_and_its_process(repo):
-    await repo.configure(
-        pipeline(job("test", 'trap "note stopped" TERM; hold "$FLOPGATE_SHA" & wait'))
-    )
+    # The child may get its signal first, so the shell then waits for its own.
+    script = f"""trap "echo stopped >> {repo.folder}/notes; exit" TERM
+hold "$FLOPGATE_SHA" & wait $! || {{ sleep 600 & wait; }}"""
+    await repo.configure(pipeline(job("test", script)))
     pr = await repo.open_pull_request(CHANGE)
     old = pr.sha
     await repo.noted(old)
