@@ -8,6 +8,7 @@ import click
 from pydantic import TypeAdapter
 
 from bot.cli.admin import operator_command, repository_named, transaction
+from bot.cli.tables import print_table
 from bot.fleet.views import QueueRow, RunnerView, fleet_view, queue_view, usage_view
 from bot.policy.gpu_records import Bench, GpuRecord
 from bot.settings import StorageSettings, from_environment
@@ -184,7 +185,4 @@ def _runner_rows(runner: RunnerView) -> Iterable[Sequence[str]]:
 
 
 def _print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    table = [[heading.upper() for heading in headings], *rows]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    print_table([heading.upper() for heading in headings], rows)

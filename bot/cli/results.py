@@ -10,6 +10,7 @@ import click
 from pydantic import BaseModel, ValidationError
 
 from bot import results as benchmarks
+from bot.cli.tables import print_table
 from bot.results import (
     CaseResult,
     Comparison,
@@ -73,7 +74,7 @@ def results(file: Path, as_json: bool, **flags: Any) -> None:
         rows = [each.model_dump(include=_MEASUREMENT_FIELDS) for each in numbers]
         click.echo(json.dumps({"measurements": rows, "tests": []}, indent=2))
     else:
-        _print_table(["case", "metric", "value", "better"], [*map(_measurement_row, measurements)])
+        print_table(["case", "metric", "value", "better"], [*map(_measurement_row, measurements)])
 
 
 @click.command()
@@ -187,7 +188,7 @@ def _print_tests(data: bytes, file: Path, as_json: bool) -> None:
         rows = [test.model_dump(include={"name", "outcome"}) for test in tests]
         click.echo(json.dumps({"measurements": [], "tests": rows}, indent=2))
     else:
-        _print_table(["outcome", "test"], [[test.outcome, test.name] for test in tests])
+        print_table(["outcome", "test"], [[test.outcome, test.name] for test in tests])
 
 
 def _measurement_row(each: Measurement) -> list[str]:
@@ -199,7 +200,7 @@ def _print_comparison(comparison: Comparison) -> None:
     order = list(dict.fromkeys((*_WORST_FIRST, *get_args(Verdict))))
     cases = sorted(comparison.cases, key=lambda case: order.index(case.verdict))
     header = ["verdict", "case", "metric", "base", "head", "change", "95% interval", "note"]
-    _print_table(header, [*map(_case_row, cases)])
+    print_table(header, [*map(_case_row, cases)])
     counts = Counter(case.verdict for case in cases)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     click.echo(f"\nAfter round {comparison.rounds}: {tally}.")
@@ -222,9 +223,3 @@ def _case_row(case: CaseResult) -> list[str]:
 
 def _amount(value: float | None, unit: str) -> str:
     return "" if value is None else f"{value:.6g} {unit}".strip()
-
-
-def _print_table(header: list[str], rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for row in (header, *rows):
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
