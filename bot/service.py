@@ -13,6 +13,8 @@ from bot.engine.parts import Parts
 from bot.engine.redis_doorbell import answer_rings, forward_rings
 from handlers.app import make_app
 
+SHORTEST_LOOK_SECONDS = 0.2
+
 
 @asynccontextmanager
 async def serving(parts: Parts, listener: socket.socket) -> AsyncIterator[None]:
@@ -22,10 +24,11 @@ async def serving(parts: Parts, listener: socket.socket) -> AsyncIterator[None]:
     # Leases expire here, not in workers: only a process that runners can reach may blame them.
     leases = every(settings.tick_seconds, parts.fleet.expire_leases)
     outlooks = every(settings.tick_seconds, parts.fleet.review_queue)
+    endings = every(SHORTEST_LOOK_SECONDS, parts.fleet.lookout.look)
     runner = web.AppRunner(make_app(parts), access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
-        async with in_background(engine, leases, outlooks):
+        async with in_background(engine, leases, outlooks, endings):
             await web.SockSite(runner, listener).start()
             yield
     finally:

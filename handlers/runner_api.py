@@ -1,10 +1,9 @@
 """The routes by which runners take work and report on it."""
 
-import time
-
 from aiohttp import web
 
 from bot.fleet.bell import wait_for
+from bot.fleet.planner import FRESH_SECONDS
 from bot.github.wire import GitHubError
 from bot.model import Runner
 from bot.protocol import (
@@ -33,8 +32,6 @@ from handlers.common import (
 
 ATTEMPT = f"{PREFIX}/attempts/{{attempt}}"
 RENEW_SECONDS = 15
-# Another process may have queued or cancelled something, and its bell is not heard here.
-POLL_SECONDS = 1
 MAX_MESSAGE_BYTES = 2**18
 
 routes = web.RouteTableDef()
@@ -50,7 +47,7 @@ async def claim(request: web.Request) -> web.Response:
             has_word = await fleet.has_word_for(runner)
             if has_word and (assignment := await fleet.claim(await _runner(request))):
                 return answer(assignment)
-            await wait_for(news, POLL_SECONDS)
+            await wait_for(news, FRESH_SECONDS)
         return web.Response(status=204)
     finally:
         await fleet.check_out(runner, until, hung_up=not _can_wait(request))
@@ -68,14 +65,8 @@ async def report_health(request: web.Request) -> web.Response:
 async def renew(request: web.Request) -> web.Response:
     """Answers late, so that a cancellation reaches the runner at once."""
     parts, attempt = request.app[PARTS], await leased_attempt(request)
-    deadline = time.monotonic() + min(RENEW_SECONDS, parts.settings.lease_seconds / 6)
-    news = parts.fleet.news.next_ring()
-    running = await parts.fleet.renew(attempt.id)
-    while running and _can_wait(request) and (left := deadline - time.monotonic()) > 0:
-        await wait_for(news, min(left, POLL_SECONDS))
-        news = parts.fleet.news.next_ring()
-        running = await parts.fleet.is_running(attempt.id)
-    if not running:
+    fleet, seconds = parts.fleet, min(RENEW_SECONDS, parts.settings.lease_seconds / 6)
+    if not await fleet.renew(attempt.id) or await fleet.lookout.sees_end_of(attempt.id, seconds):
         raise over()
     return web.Response(status=204)
 

@@ -8,6 +8,7 @@ import structlog
 
 from bot.fleet.bell import Bell
 from bot.fleet.health import accuse_gpus, hindrances, note_probe, note_result
+from bot.fleet.lookout import Lookout
 from bot.fleet.outlooks import review
 from bot.fleet.planner import Planner
 from bot.fleet.scheduler import Placement, still_fits
@@ -45,9 +46,14 @@ class Fleet:
     def _planner(self) -> Planner:
         return Planner(self.store, self.clock, self.news)
 
+    @cached_property
+    def lookout(self) -> Lookout:
+        return Lookout(self.store, self.news)
+
     def close(self) -> None:
         """Ends the long polls, so that the process can stop."""
         self.closed = True
+        self.lookout.dismiss()
         self.news.ring()
 
     async def check_in(self, runner: Runner, offer: Offer) -> float:
@@ -113,13 +119,6 @@ class Fleet:
             self._listening_since = self.clock()
             raise
 
-    async def is_running(self, attempt_id: str) -> bool:
-        """Cheap to ask. A no is checked, since the plan may be older than the claim."""
-        if attempt_id in (await self._planner.current()).running:
-            return True
-        async with self.store.transaction() as tx:
-            return attempt_id in await tx.leases.running()
-
     async def finish(self, attempt: Attempt, result: Result) -> bool:
         """Frees the GPUs in any case. False if the result comes too late to count."""
         if result.outcome is Outcome.CANCELLED:
@@ -134,8 +133,8 @@ class Fleet:
             counts = await tx.attempts.finish(attempt.id, result, now)
             if await tx.leases.vacate(attempt.id):
                 await note_result(tx, machine, attempt, result, now)
-            if counts:
-                await tx.subjects.wake_run(attempt.run_id, now)
+            if counts:  # Only a live read commits an autofix.
+                await tx.subjects.wake_run(attempt.run_id, now, news=result.changes is not None)
             if passed := counts and result.outcome is Outcome.PASSED:
                 await _note_duration(tx, attempt, now)
         if passed:

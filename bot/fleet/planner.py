@@ -19,8 +19,6 @@ class Plan:
     next_for: dict[str, Placement]
     """By runner."""
     registered: set[str]
-    running: set[str]
-    """The ids of attempts."""
     outdated: asyncio.Event
     begun_at: float
 
@@ -49,6 +47,5 @@ class Planner:
         async with self._store.transaction() as tx:
             registered, queue = await tx.runners.names(), await front_of_queue(tx)
             hosts = await all_hosts(tx, now) if queue else []
-            running = await tx.leases.running()
         next_for = {placement.host: placement for placement in reversed(plan(hosts, queue, now))}
-        return Plan(next_for, registered, running, outdated, begun_at)
+        return Plan(next_for, registered, outdated, begun_at)

@@ -51,6 +51,9 @@ def _said_lines(body: str) -> Iterator[tuple[int, str]]:
     read = every_line[:MAX_READ_LINES]
     if not any(line.lstrip().startswith("/") for line in read):
         return
+    if len(read) == 1 and start.startswith("/") and len(body) <= MAX_LINE_LENGTH:
+        yield 1, start.strip()  # The usual command, which can be nothing but a paragraph.
+        return
     is_cut = len(body) > MAX_READ_CHARACTERS or len(read) < len(every_line)
     open_tags = 0
     for token in _MARKDOWN.parse("\n".join(read)):

@@ -29,6 +29,7 @@ class Evidence:
     findings: list[Finding]
     base_sha: str | None
     reproduce: str
+    flake_days: int = FLAKE_DAYS
 
     @property
     def names_tests(self) -> bool:

@@ -1,5 +1,6 @@
 """Where a unit stands by its own attempts."""
 
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
@@ -84,7 +85,8 @@ def failed_sibling(unit: Unit, facts: Facts, since: float) -> str | None:
         if not attempts or not attempts[-1].failed or _earns_retry(unit, attempts):
             continue
         last = attempts[-1]
-        if (last.finished_at or 0) >= since and not _excuse(last, name, unit, facts):
+        excused = name in facts.run.wishes.overrides or _may_fail(last, unit, facts)
+        if (last.finished_at or 0) >= since and not excused:
             return f"Cancelled because {name} failed (fail-fast)."
     return None
 
@@ -161,28 +163,20 @@ def _finished(attempt: Attempt, unit: Unit, facts: Facts) -> Standing:
 
 
 def failure(reason: str, attempt: Attempt | None, unit: Unit, facts: Facts) -> Standing:
-    if excuse := _excuse(attempt, unit.name, unit, facts):
-        return Standing(JobState.EXCUSED, f"{reason} {excuse}", attempt)
+    if _may_fail(attempt, unit, facts):
+        return Standing(JobState.EXCUSED, f"{reason} Allowed to fail (continue-on-error).", attempt)
     return Standing(JobState.FAILED, reason, attempt)
 
 
 def unless_overridden(standing: Standing, name: str, facts: Facts) -> Standing:
-    """For a job that fails without an attempt, as through a mistake in its expressions."""
-    if standing.state is JobState.FAILED and (excuse := _override(name, facts)):
-        return Standing(JobState.EXCUSED, f"{standing.reason} {excuse}")
-    return standing
-
-
-def _override(name: str, facts: Facts) -> str | None:
     override = facts.run.wishes.overrides.get(name)
-    return f"Accepted by {override.by}: {override.reason}" if override else None
+    if override is None or standing.state is not JobState.FAILED:
+        return standing
+    reason = f"{standing.reason} Accepted by {override.by}: {override.reason}"
+    return replace(standing, state=JobState.EXCUSED, reason=reason)
 
 
-def _excuse(attempt: Attempt | None, name: str, unit: Unit, facts: Facts) -> str | None:
-    if excuse := _override(name, facts):
-        return excuse
+def _may_fail(attempt: Attempt | None, unit: Unit, facts: Facts) -> bool:
     # A sibling's own matrix values decide whether it may fail, and its task holds them.
     contexts = attempt.task.contexts if attempt and attempt.task else unit.contexts(facts)
-    if truthy(resolve(unit.job.continue_on_error, Scope(contexts))):
-        return "Allowed to fail (continue-on-error)."
-    return None
+    return truthy(resolve(unit.job.continue_on_error, Scope(contexts)))

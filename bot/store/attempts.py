@@ -4,12 +4,18 @@ from collections.abc import Collection
 from secrets import token_hex
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, func, insert, select, update
 
 from bot.model import Attempt, Event, Phase, Run, Value
 from bot.protocol import ArtifactRef, Outcome, Result
-from bot.store.queries import Queries
+from bot.store.queries import Queries, lookup
 from bot.store.tables import attempts, runs, subjects
+
+_TRIES = select(func.count()).where(
+    attempts.c.run_id == bindparam("run"), attempts.c.job == bindparam("name")
+)
+_NEXT_TRY = insert(attempts).values(number=_TRIES.scalar_subquery() + 1)
+_OF_RUN = lookup(Attempt, attempts, "run_id").order_by(attempts.c.place)
 
 
 class PastAttempt(Value):
@@ -25,26 +31,15 @@ class EarlierAttempt(Attempt):
 
 class Attempts(Queries):
     async def add(self, run_id: int, job: str, phase: Phase, now: float, **values: Any) -> None:
-        earlier = select(func.count()).where(attempts.c.run_id == run_id, attempts.c.job == job)
-        await self._change(
-            insert(attempts).values(
-                id=token_hex(16),
-                run_id=run_id,
-                job=job,
-                number=earlier.scalar_subquery() + 1,
-                phase=phase,
-                created_at=now,
-                finished_at=now if phase is Phase.DONE else None,
-                **values,
-            )
-        )
+        key = {"id": token_hex(16), "run_id": run_id, "job": job, "run": run_id, "name": job}
+        times = {"created_at": now, "finished_at": now if phase is Phase.DONE else None}
+        await self._connection.execute(_NEXT_TRY, key | times | values | {"phase": phase})
 
     async def get(self, attempt_id: str) -> Attempt | None:
-        return await self._one(Attempt, select(attempts).where(attempts.c.id == attempt_id))
+        return await self._find(Attempt, attempts, id=attempt_id)
 
     async def of_run(self, run_id: int) -> list[Attempt]:
-        mine = select(attempts).where(attempts.c.run_id == run_id)
-        return await self._all(Attempt, mine.order_by(attempts.c.place))
+        return await self._all(Attempt, _OF_RUN, run_id=run_id)
 
     async def of_job(self, run_id: int, job: str) -> list[Attempt]:
         mine = select(attempts).filter_by(run_id=run_id, job=job)

@@ -1,5 +1,6 @@
 """Column types that hold the same values in SQLite and in PostgreSQL."""
 
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -9,6 +10,8 @@ from sqlalchemy import Dialect, TypeDecorator
 
 # 64 bits in both. SQLite numbers rows by itself only if the type is spelled INTEGER.
 Integer = sqlalchemy.BigInteger().with_variant(sqlalchemy.Integer(), "sqlite")
+
+REMEMBERED_VALUES = 512
 
 _ESCAPE = "\uffff"  # Unicode sets it aside for a program's own use.
 
@@ -42,6 +45,19 @@ class Document(TypeDecorator[Any]):
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         return None if value is None else self._adapter.validate_json(value)
+
+
+class Recurring(Document):
+    """A small value that is read far more often than it changes. Its readers share one copy."""
+
+    cache_ok = True
+
+    def __init__(self, kind: Any) -> None:
+        super().__init__(kind)
+        self._read = lru_cache(REMEMBERED_VALUES)(self._adapter.validate_json)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else self._read(value)
 
 
 class Digest(Document):

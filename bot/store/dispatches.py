@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import bindparam, delete, select, update
 
 from bot.model import Attempt, Dispatch, Rerun
 from bot.store.queries import Queries
@@ -11,14 +11,18 @@ from bot.store.tables import attempts, dispatch_turns, runs
 
 TURN_SECONDS = 900
 
+_OPEN = (
+    select(attempts)
+    .join(runs)
+    .where(runs.c.subject_id == bindparam("subject"), attempts.c.in_actions)
+    .order_by(attempts.c.place)
+)
+
 
 class Dispatches(Queries):
     async def open(self, subject_id: int) -> list[Attempt]:
         """Those whose workflow may be running, on any commit of the subject."""
-        mine = select(attempts).join(runs).where(runs.c.subject_id == subject_id)
-        return await self._all(
-            Attempt, mine.where(attempts.c.in_actions).order_by(attempts.c.place)
-        )
+        return await self._all(Attempt, _OPEN, subject=subject_id)
 
     async def replace(self, attempt_id: str, known: Dispatch, dispatch: Dispatch) -> bool:
         """False if it is no longer as the caller knows it."""

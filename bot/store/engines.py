@@ -1,8 +1,12 @@
 """Connections to SQLite and to PostgreSQL."""
 
+import sqlite3
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import aiosqlite
 from sqlalchemy import URL, Connection, event
 from sqlalchemy.exc import DBAPIError, DisconnectionError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
@@ -17,21 +21,37 @@ _PASSING_IN_SQLITE = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR")
 _PASSING_IN_POSTGRESQL = ("08", "25P03", "40", "53", "57", "58")
 
 
+class _Sqlite(aiosqlite.Connection):
+    """Goes to its thread only for what can wait: the write lock, and the commit.
+
+    A statement in between takes microseconds, and its four trips to the thread a millisecond.
+    """
+
+    def __init__(self, path: Path) -> None:
+        options: Any = {"timeout": PATIENCE_SECONDS, "isolation_level": None}
+        super().__init__(partial(sqlite3.connect, path, check_same_thread=False, **options), 64)
+        self._thread.daemon = True
+
+    async def _execute(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        on_cursor = isinstance(getattr(fn, "__self__", None), sqlite3.Cursor)
+        if fn == self._conn.cursor or (on_cursor and self.in_transaction):
+            return fn(*args, **kwargs)
+        return await super()._execute(fn, *args, **kwargs)  # type: ignore[no-untyped-call]
+
+
 def sqlite(path: Path) -> AsyncEngine:
-    url = URL.create("sqlite+aiosqlite", database=str(path))
     # One connection: writers that queue here are far quicker than writers that poll a file lock.
     engine = create_async_engine(
-        url,
+        URL.create("sqlite+aiosqlite", database=str(path)),
+        async_creator=partial(_Sqlite, path),
         pool_size=1,
         max_overflow=0,
         pool_reset_on_return=None,
         hide_parameters=True,
-        connect_args={"timeout": PATIENCE_SECONDS},
     )
 
     @event.listens_for(engine.sync_engine, "connect")
     def configure(connection: Any, _: Any) -> None:
-        connection.isolation_level = None
         cursor = connection.cursor()
         cursor.execute("PRAGMA journal_mode = WAL")
         cursor.execute("PRAGMA foreign_keys = ON")

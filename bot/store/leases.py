@@ -74,8 +74,7 @@ class Leases(Queries):
         )
 
     async def holder(self, attempt_id: str, token: str) -> Leased | None:
-        same = (attempts.c.id == attempt_id) & (attempts.c.token_hash == digest(token))
-        return await self._one(Leased, select(attempts).where(same))
+        return await self._find(Leased, attempts, id=attempt_id, token_hash=digest(token))
 
     async def renew(self, attempt_id: str, until: float) -> bool:
         running = (attempts.c.id == attempt_id) & (attempts.c.phase == Phase.RUNNING)

@@ -10,8 +10,7 @@ from bot.store.tables import pauses, repositories, subjects
 
 class Pauses(Queries):
     async def of(self, repository_id: int) -> Pause:
-        row = select(pauses).filter_by(repository_id=repository_id)
-        return await self._one(Pause, row) or Pause()
+        return await self._find(Pause, pauses, repository_id=repository_id) or Pause()
 
     async def reasons(self) -> dict[str, str]:
         """By the names of the paused repositories."""

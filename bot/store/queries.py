@@ -6,30 +6,40 @@ from hashlib import sha256
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import BigInteger, Executable, RowMapping, Table, func, literal, select
+from sqlalchemy import BigInteger, Executable, Select, Table, bindparam, func, literal, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 M = TypeVar("M", bound=BaseModel)
 Insert = postgresql.Insert | sqlite.Insert
+Row = dict[str, Any]
 
 
 class Queries:
     def __init__(self, connection: AsyncConnection) -> None:
         self._connection = connection
 
-    async def _rows(self, statement: Executable) -> Sequence[RowMapping]:
-        return (await self._connection.execute(statement)).mappings().all()
+    async def _rows(self, statement: Executable, **bound: Any) -> list[Row]:
+        result = await self._connection.execute(statement, bound)
+        names = list(result.keys())  # Pydantic reads a dict several times quicker than a mapping.
+        return [dict(zip(names, row, strict=True)) for row in result.all()]
 
-    async def _row(self, statement: Executable) -> RowMapping | None:
-        return (await self._connection.execute(statement)).mappings().first()
+    async def _row(self, statement: Executable, **bound: Any) -> Row | None:
+        return next(iter(await self._rows(statement, **bound)), None)
 
-    async def _all(self, kind: type[M], statement: Executable) -> list[M]:
-        return [kind.model_validate(row) for row in await self._rows(statement)]
+    async def _all(self, kind: type[M], statement: Executable, **bound: Any) -> list[M]:
+        return [kind.model_validate(row) for row in await self._rows(statement, **bound)]
 
-    async def _one(self, kind: type[M], statement: Executable) -> M | None:
-        row = await self._row(statement)
+    async def _one(self, kind: type[M], statement: Executable, **bound: Any) -> M | None:
+        row = await self._row(statement, **bound)
         return kind.model_validate(row) if row else None
+
+    async def _find(self, kind: type[M], table: Table, **keys: Any) -> M | None:
+        return await self._one(kind, lookup(kind, table, *keys), **keys)
+
+    async def _get(self, kind: type[M], table: Table, **keys: Any) -> M:
+        [found] = await self._all(kind, lookup(kind, table, *keys), **keys)
+        return found
 
     async def _value(self, statement: Executable) -> Any:
         return await self._connection.scalar(statement)
@@ -52,7 +62,7 @@ class Queries:
     async def _insert_each(
         self, table: Table, refine: Callable[[Insert], Insert], rows: Sequence[Mapping[str, Any]]
     ) -> None:
-        """The statement is built once for each `refine`, since that costs more than running it."""
+        """The statement is built once for each `refine`."""
         if rows:
             statement = _refined(table, _is_shared(self._connection), refine)
             await self._connection.execute(statement, rows)
@@ -62,6 +72,16 @@ class Queries:
 
     async def _alone(self, topic: str) -> None:
         await be_alone(self._connection, topic)
+
+
+@cache
+def lookup(kind: type[BaseModel], table: Table, *keys: str) -> Select[Any]:
+    """The columns that `kind` has, by keys that are bound later.
+
+    It is built once, since building a statement costs more than running it.
+    """
+    columns = [column for column in table.c if column.name in kind.model_fields]
+    return select(*columns).filter_by(**{key: bindparam(key) for key in keys})
 
 
 async def be_alone(connection: AsyncConnection, topic: str) -> None:

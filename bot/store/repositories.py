@@ -29,7 +29,7 @@ class Repositories(Queries):
         values = repository.model_dump() | {"installed": True}
         changes = {k: v for k, v in values.items() if k != "private" or v or live}
         # Mostly nothing has changed, and then webhooks need not queue for the row.
-        if await self._value(select(repositories.c.id).filter_by(**changes)):
+        if await self._find(Repository, repositories, **changes):
             return
         if not await self._insert_new(repositories, **values, **dict.fromkeys(marks, second)):
             await self.mark(repository.id, **changes)
@@ -44,8 +44,7 @@ class Repositories(Queries):
         await self._change(update(repositories).where(*others).values(installed=False))
 
     async def get(self, repository_id: int) -> Repository:
-        row = await self._row(select(repositories).where(repositories.c.id == repository_id))
-        return Repository.model_validate(row)
+        return await self._get(Repository, repositories, id=repository_id)
 
     async def named(self, full_name: str) -> Repository | None:
         same = func.lower(repositories.c.full_name) == full_name.lower()
@@ -53,8 +52,7 @@ class Repositories(Queries):
         return await self._one(Repository, found)
 
     async def marks(self, repository_id: int) -> SweepMarks:
-        row = await self._row(select(repositories).where(repositories.c.id == repository_id))
-        return SweepMarks.model_validate(row)
+        return await self._get(SweepMarks, repositories, id=repository_id)
 
     async def mark(self, repository_id: int, **marks: Any) -> None:
         row = update(repositories).where(repositories.c.id == repository_id)

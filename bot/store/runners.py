@@ -43,7 +43,7 @@ class Runners(Queries):
         return await self._change(row.values(token_hash=None))
 
     async def with_token(self, token: str) -> Runner | None:
-        return await self._one(Runner, select(runners).filter_by(token_hash=digest(token)))
+        return await self._find(Runner, runners, token_hash=digest(token))
 
     async def all(self) -> list[Machine]:
         registered = select(runners).where(runners.c.token_hash.is_not(None))

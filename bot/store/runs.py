@@ -5,8 +5,10 @@ from typing import Any
 from sqlalchemy import func, insert, select, update
 
 from bot.model import CheckReport, Event, JobLine, Pins, Run, Value, Wishes
-from bot.store.queries import Queries
+from bot.store.queries import Queries, lookup
 from bot.store.tables import attempts, image_pins, runs, subjects
+
+_LATEST = lookup(Run, runs, "subject_id").order_by(runs.c.id.desc()).limit(1)
 
 
 class Voice(Value):
@@ -33,11 +35,10 @@ class Runs(Queries):
         return Run(id=await self._value(new.returning(runs.c.id)), subject_id=subject_id, pins=pins)
 
     async def get(self, run_id: int) -> Run:
-        return Run.model_validate(await self._row(select(runs).where(runs.c.id == run_id)))
+        return await self._get(Run, runs, id=run_id)
 
     async def latest(self, subject_id: int) -> Run | None:
-        mine = select(runs).where(runs.c.subject_id == subject_id)
-        return await self._one(Run, mine.order_by(runs.c.id.desc()).limit(1))
+        return await self._one(Run, _LATEST, subject_id=subject_id)
 
     async def retire(self, subject_id: int, reason: str) -> list[int]:
         speaking = update(runs).where(runs.c.subject_id == subject_id, runs.c.retired.is_(None))

@@ -32,8 +32,7 @@ class Sent(Queries):
         await self._upsert(sent_checks, key, **dict(check))
 
     async def comment(self, subject_id: int, marker: str) -> SentComment | None:
-        mine = select(sent_comments).filter_by(subject_id=subject_id, marker=marker)
-        return await self._one(SentComment, mine)
+        return await self._find(SentComment, sent_comments, subject_id=subject_id, marker=marker)
 
     async def save_comment(self, subject_id: int, marker: str, comment: SentComment) -> None:
         key = {"subject_id": subject_id, "marker": marker}

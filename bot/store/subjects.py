@@ -9,8 +9,10 @@ from sqlalchemy import ColumnElement, and_, case, exists, func, select, update
 
 from bot.model import Event, Memory, Origin, PullRequest, PullState, Repository, Subject
 from bot.store.locks import locked_subjects
-from bot.store.queries import Insert, Queries
+from bot.store.queries import Insert, Queries, lookup
 from bot.store.tables import attempts, repositories, runs, subjects
+
+_BY_ID = lookup(Subject, subjects, "id").add_columns(subjects.c.repository_id)
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,9 @@ class Subjects(Queries):
         )
 
     async def get(self, subject_id: int) -> Subject:
-        row = await self._row(select(subjects).where(subjects.c.id == subject_id))
-        assert row
-        owner = select(repositories).where(repositories.c.id == row["repository_id"])
-        return Subject.model_validate({**row, "repository": await self._one(Repository, owner)})
+        [row] = await self._rows(_BY_ID, id=subject_id)
+        owner = await self._get(Repository, repositories, id=row["repository_id"])
+        return Subject.model_validate(row | {"repository": owner})
 
     async def hints(self, repository_id: int, numbers: list[int]) -> dict[int, PullState | None]:
         rows = await self._rows(
@@ -121,10 +122,10 @@ class Subjects(Queries):
         """By repository id and number. It makes the subjects that are missing."""
         await self._insert_each(subjects, _or_wake, [_woken(*pull, now) for pull in sorted(pulls)])
 
-    async def wake_run(self, run_id: int, now: float) -> None:
-        """For what its jobs did, which gives no reason to ask GitHub again."""
+    async def wake_run(self, run_id: int, now: float, *, news: bool = False) -> None:
+        """For what its jobs did, which is seldom a reason to ask GitHub again."""
         owner = select(runs.c.subject_id).where(runs.c.id == run_id).scalar_subquery()
-        await self._wake(subjects.c.id == owner, now, news=0)
+        await self._wake(subjects.c.id == owner, now, int(news))
 
     async def wake_unfinished(
         self, repository_id: int, event: Event, branch: str, now: float, *, but: int = 0

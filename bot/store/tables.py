@@ -32,7 +32,7 @@ from bot.model import (
 from bot.policy.gpu_records import GpuRecord
 from bot.policy.shapes import Avoid, Shape
 from bot.protocol import ArtifactRef, Gpu, Health, Offer, Result, Task
-from bot.store.columns import Digest, Document, Integer, Text
+from bot.store.columns import Digest, Document, Integer, Recurring, Text
 
 
 def required(name: str, kind: Any, *constraints: Any, **options: Any) -> Column[Any]:
@@ -103,8 +103,9 @@ subjects = Table(
     # The commit whose checks the lease's holder is writing.
     Column("publishing", Text),
     UniqueConstraint("repository_id", "event", "key"),
-    Index("ix_subjects_publishing", "repository_id", "publishing", unique=True),
-    Index("ix_subjects_branch", "repository_id", "event", "branch"),
+    # Not by repository first: with no statistics yet, PostgreSQL would take them to find a key.
+    Index("ix_subjects_publishing", "publishing", "repository_id", unique=True),
+    Index("ix_subjects_branch", "branch", "repository_id", "event"),
 )
 
 acts = Table(
@@ -155,10 +156,10 @@ runners = Table(
     required("name", Text, unique=True),
     Column("token_hash", Text, unique=True),
     required("repositories", Document(list[str])),
-    Column("offer", Document(Offer)),
+    Column("offer", Recurring(Offer)),
     Column("seen_at", Double),
-    required("health", Document(Health), default=Health()),
-    required("records", Document(dict[str, GpuRecord]), default={}),
+    required("health", Recurring(Health), default=Health()),
+    required("records", Recurring(dict[str, GpuRecord]), default={}),
     Column("drained", Text),
     required("listening_until", Double, default=0),
     required("declines", Integer, default=0),
@@ -170,7 +171,7 @@ shapes = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     repository_id(),
-    required("shape", Document(Shape)),
+    required("shape", Recurring(Shape)),
     required("digest", Digest(Shape)),
     UniqueConstraint("repository_id", "digest"),
 )
@@ -217,7 +218,7 @@ attempts = Table(
     Column("fingerprint", Text, index=True),
     required("dismissed", Boolean, default=False),
     Column("runner", Text),
-    required("gpus", Document(list[Gpu]), default=[]),
+    required("gpus", Recurring(list[Gpu]), default=[]),
     Column("token_hash", Text),
     Column("lease_until", Double),
     # True from the claim until the runner confirms its clean-up; till then its GPUs are taken.
@@ -235,6 +236,7 @@ attempts = Table(
     UniqueConstraint("run_id", "job", "number"),
     Index("ix_attempts_queue", "phase", "shape_id", "priority", "turn", "place"),
     Index("ix_attempts_backlog", "author", "phase", "turn_ends"),
+    Index("ix_attempts_in_actions", "run_id", "in_actions"),
     Index("ix_attempts_occupying", "occupying", "runner"),
 )
 

@@ -71,3 +71,16 @@ async def test_a_fork_gets_a_patch_that_applies(repo):
     patch.write_text(re.search(r"^(`+)diff\n(.*?)^\1$", check.summary, re.M | re.S)[2])
     await repo.git("apply", str(patch))
     assert (repo.clone / "kernel.py").read_text() == 'doc = """```"""\n'
+
+
+async def test_a_fix_does_not_wait_for_the_jobs_that_it_makes_moot(repo):
+    until_told = f"until [ -e {repo.folder}/go ]; do sleep 0.02; done; {SQUEEZE}"
+    await repo.configure(pipeline(fixing(until_told), job("long", "hold")))
+    pr = await repo.open_pull_request(UNTIDY)
+    await repo.noted("long")
+    await repo.settled()
+
+    (repo.folder / "go").touch()
+
+    await repo.until(lambda: tip_of(repo, pr.branch), lambda tip: tip != pr.sha)
+    await repo.noted("long", times=2)

@@ -18,11 +18,6 @@ def requests_of(repo, since=0):
     return [each for each in repo.github.exchanges[since:] if each.by_app]
 
 
-async def repository_of(repo, name=None):
-    async with repo.parts.store.transaction() as tx:
-        return await tx.repositories.named(name or repo.access.repo)
-
-
 def matrix(size, run="true"):
     return pipeline(job("test", run, strategy=f"{{matrix: {{n: {list(range(size))}}}}}"))
 
@@ -87,7 +82,7 @@ async def test_progress_waits_when_the_budget_is_low_but_a_verdict_does_not(idle
     await pr.check("queued", says="check A, B.")
     await repo.settled()
     if low:  # It leaves at most a third.
-        budget = repo.parts.github.budget((await repository_of(repo)).installation_id)
+        budget = repo.parts.github.budget((await repo.stored_repository()).installation_id)
         repo.github.limits.per_hour = (budget.limit - budget.remaining) * 3 // 2
 
     await report(pr, "A", conclusion="success")

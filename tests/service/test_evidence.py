@@ -61,7 +61,7 @@ async def test_a_pass_on_retry_is_flaky_and_is_remembered_unless_a_fork_had_it(r
         assert "both failed and passed on this commit: `test_new`" in check.summary
     broken = await repo.open_pull_request({"always": ""})
     check = await broken.check("failure")
-    assert "It has flaked on 1 commit in the last two weeks" in line_of(check, "test_new")
+    assert "It has flaked on 1 commit in the last 14 days" in line_of(check, "test_new")
     assert repo.notes()[broken.sha] == 2
 
 

@@ -101,7 +101,7 @@ async def test_a_dispatch_happens_once_whatever_is_lost(idle_repo, monkeypatch):
 
     # A read that still shows the first attempt is not the second one's result.
     stale, read = (
-        await repo.parts.github.api(await _repository(repo)).actions.run(b.id),
+        await repo.parts.github.api(await repo.stored_repository()).actions.run(b.id),
         Actions.run,
     )
 
@@ -151,11 +151,6 @@ async def test_a_dispatch_happens_once_whatever_is_lost(idle_repo, monkeypatch):
     await (await run_number(repo, "gpu.yml", 5)).play(test="success")
     await pr.check("success")
     assert requests_to(repo, "dispatches") == [502, 502, 200, 502, 200]
-
-
-async def _repository(world):
-    async with world.parts.store.transaction() as tx:
-        return await tx.repositories.named(world.access.repo)
 
 
 async def test_a_run_that_nobody_wants_is_cancelled(idle_repo):

@@ -108,10 +108,14 @@ class World:
         """Puts the pipeline file on main."""
         return await self.push({PIPELINE_PATH: dedent(pipeline), **(files or {})})
 
+    async def stored_repository(self, name=None):
+        async with self.parts.store.transaction() as tx:
+            return await tx.repositories.named(name or self.access.repo)
+
     async def set_secret(self, name, value, *, forks=False):
         sealed = seal(value, self.parts.settings.secret_key)
+        repository = await self.stored_repository()
         async with self.parts.store.transaction() as tx:
-            repository = await tx.repositories.named(self.access.repo)
             await tx.secrets.put(
                 repository.id, Sealed(name=name, sealed=sealed, open_to_forks=forks)
             )

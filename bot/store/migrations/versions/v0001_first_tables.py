@@ -186,11 +186,11 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository_id", "event", "key"),
     )
     op.create_index(
-        "ix_subjects_branch", "subjects", ["repository_id", "event", "branch"], unique=False
+        "ix_subjects_branch", "subjects", ["branch", "repository_id", "event"], unique=False
     )
     op.create_index(op.f("ix_subjects_due_at"), "subjects", ["due_at"], unique=False)
     op.create_index(
-        "ix_subjects_publishing", "subjects", ["repository_id", "publishing"], unique=True
+        "ix_subjects_publishing", "subjects", ["publishing", "repository_id"], unique=True
     )
     op.create_index(op.f("ix_subjects_remembered_at"), "subjects", ["remembered_at"], unique=False)
     op.create_table(
@@ -324,6 +324,7 @@ def upgrade() -> None:
         "ix_attempts_backlog", "attempts", ["author", "phase", "turn_ends"], unique=False
     )
     op.create_index(op.f("ix_attempts_fingerprint"), "attempts", ["fingerprint"], unique=False)
+    op.create_index("ix_attempts_in_actions", "attempts", ["run_id", "in_actions"], unique=False)
     op.create_index("ix_attempts_occupying", "attempts", ["occupying", "runner"], unique=False)
     op.create_index(
         "ix_attempts_queue",
