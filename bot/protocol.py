@@ -1,12 +1,12 @@
 """The messages between server and runner. docs/runner-protocol.md lists the routes.
 
-Unknown fields are ignored, except in a job's definition, so runners are upgraded first.
+Unknown fields are ignored, except in a job's definition, which is read as strictly as its file.
 """
 
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_serializer
 
 from bot.pipeline.job import Defaults, Job
 from bot.results import Comparison, Measurement
@@ -110,6 +110,11 @@ class Task(Message):
     runs_on: list[str]
     gpus: int | Literal["all"]
     timeout_seconds: float
+
+    @field_serializer("job")
+    def _only_what_the_leg_uses(self, job: Job) -> dict[str, JsonValue]:
+        """So an older runner refuses only the jobs that use a key that it does not know."""
+        return job.model_dump(mode="json", exclude_defaults=True, exclude={"strategy"})
 
 
 class Assignment(Message):

@@ -1,6 +1,7 @@
 """Running a command's coroutine: signals, logs, and errors without a traceback."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -11,6 +12,9 @@ import click
 import structlog
 
 T = TypeVar("T")
+
+# New objects. At Python's own 700, collecting takes a fifth of a large reconcile.
+COLLECT_AFTER = 20_000
 
 
 def run_until_signalled(work: Coroutine[Any, Any, T]) -> T | None:
@@ -28,6 +32,7 @@ def run_until_signalled(work: Coroutine[Any, Any, T]) -> T | None:
         await asyncio.wait([task])
         return None if task.cancelled() else task.result()
 
+    gc.set_threshold(COLLECT_AFTER)
     try:
         return asyncio.run(guarded())
     except OSError as error:

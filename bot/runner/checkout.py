@@ -66,11 +66,9 @@ class Mirror:
     async def copy_to(self, workspace: Path, sha: str, depth: int, origin: str) -> None:
         git = await Git.init(workspace)
         await git("remote", "add", "--", "origin", origin)
-        if depth:
-            await git(*_FETCH, f"--depth={depth}", str(self.folder), _ref(sha))
-        else:
-            branches = "+refs/heads/*:refs/remotes/origin/*"
-            await git(*_FETCH, str(self.folder), _ref(sha), branches, _TAGS)
+        history = [f"--depth={depth}"] if depth else []
+        refs = [] if depth else ["+refs/heads/*:refs/remotes/origin/*", _TAGS]
+        await git(*_FETCH, "--no-auto-gc", *history, str(self.folder), _ref(sha), *refs)
         await git("checkout", "--quiet", "--detach", sha)
 
     async def _has(self, sha: str) -> bool:

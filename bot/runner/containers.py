@@ -5,10 +5,10 @@ import contextlib
 import os
 import signal
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import docker
 
@@ -17,13 +17,16 @@ from bot.runner.errors import MachineError
 from bot.runner.executor import Folders, repeat_until_gone
 from bot.runner.waiting import uninterrupted
 
+T = TypeVar("T")
+
 RUNNER_LABEL = "flopgate.runner"
 WORK_DIR_LABEL = "flopgate.work-dir"
 HOME = Path("/flopgate")
 FOLDERS = Folders(HOME / "workspace", HOME / "temp", HOME / "steps", HOME / "tool-cache")
 """Where a job's folders are in its container: the same on every machine and for every side."""
 
-STAY_ALIVE = ["/bin/sh", "-c", 'trap "" TERM INT; read -r never']
+STAY_ALIVE = ["/bin/sh", "-c", 'trap "" TERM INT; echo alive; read -r never']
+_OWN_PROCESSES = 2
 # Three processes are not the job's: the init, the one that stays alive, and this script.
 _SIGNAL_ALL = 'number=$1; set -- /proc/[0-9]*; [ $# -gt 3 ] && kill "-$number" -1'
 _SHARE_FILES = f"chmod -R a+rwX,a-t {HOME}/*"
@@ -38,6 +41,15 @@ class DockerContainer:
 
     async def inspect(self) -> dict[str, Any]:
         return dict(await self.engine.call(lambda api: api.inspect_container(self.name)))
+
+    async def start(self) -> bool:
+        """Whether its shell came up. Without one it ends at once, having printed nothing."""
+        output = await self.engine.call(
+            lambda api: api.attach(self.name, stream=True, stderr=False)
+        )
+        with contextlib.closing(output):
+            await uninterrupted(self.engine.call(lambda api: api.start(self.name)))
+            return await _answer(self.engine.call(lambda _: any(output)), _SCRIPT_SECONDS)
 
     async def execute(self, argv: list[str], **options: Any) -> tuple[int, bytes]:
         """Returns the exit code, and the end of the output."""
@@ -57,12 +69,9 @@ class DockerContainer:
         return state["ExitCode"], printed
 
     async def script(self, script: str, *arguments: str, seconds: float = _SCRIPT_SECONDS) -> bool:
-        """Runs as root. The container's shell is the job's to replace, so it may never answer."""
+        """Runs as root."""
         argv = ["/bin/sh", "-c", script, "sh", *arguments]
-        try:
-            code, _ = await asyncio.wait_for(self.execute(argv, user="0"), seconds)
-        except TimeoutError:
-            raise MachineError("The job's container does not answer.") from None
+        code, _ = await _answer(self.execute(argv, user="0"), seconds)
         return code == 0
 
     async def share_files(self) -> None:
@@ -71,7 +80,7 @@ class DockerContainer:
 
     async def stop(self, grace_seconds: float) -> None:
         with contextlib.suppress(MachineError):  # Whatever is wrong inside, the kill ends it.
-            if await self._signal_all(signal.SIGTERM):
+            if not await self._is_idle() and await self._signal_all(signal.SIGTERM):
                 await repeat_until_gone(self._signal_all, 0, grace_seconds)
         with _unless_gone():
             await self.engine.call(lambda api: api.kill(self.name))
@@ -83,6 +92,13 @@ class DockerContainer:
     async def delete(self) -> None:
         with _unless_gone():
             await self.engine.call(lambda api: api.remove_container(self.name, force=True, v=True))
+
+    async def _is_idle(self) -> bool:
+        """Far quicker than asking inside. Where the engine does not count, it may be busy."""
+        stats: Any = await self.engine.call(
+            lambda api: api.stats(self.name, stream=False, one_shot=True)
+        )
+        return bool(stats.get("pids_stats", {}).get("current") == _OWN_PROCESSES)
 
     async def _signal_all(self, number: int) -> bool:
         return await self.script(_SIGNAL_ALL, f"{number:d}")
@@ -134,6 +150,14 @@ async def of_runner(engine: Engine, name: str) -> list[tuple[DockerContainer, Pa
         (DockerContainer(engine, each["Id"]), Path(each["Labels"].get(WORK_DIR_LABEL, "/")))
         for each in found
     ]
+
+
+async def _answer(asked: Awaitable[T], seconds: float) -> T:
+    """The container's shell is the job's to replace, so it may never answer."""
+    try:
+        return await asyncio.wait_for(asked, seconds)
+    except TimeoutError:
+        raise MachineError("The job's container does not answer.") from None
 
 
 @contextlib.contextmanager

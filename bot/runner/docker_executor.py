@@ -55,12 +55,13 @@ class DockerExecutor:
     async def start(self) -> None:
         self._access.check()
         try:
-            await uninterrupted(self._container.engine.call(self._create_and_start))
+            await uninterrupted(self._container.engine.call(self._create))
+            has_shell = await self._container.start()
         except EngineError as error:
             if error.status == 400 or "unable to find" in error.message.lower():
                 raise JobError(f"The container cannot start: {error.message}.") from error
             raise
-        if not await self._has_shell():
+        if not has_shell:
             raise JobError("The container cannot run /bin/sh, which every image needs.")
         settings = (await self._container.inspect())["Config"]
         env = dict(entry.partition("=")[::2] for entry in settings["Env"])
@@ -98,19 +99,11 @@ class DockerExecutor:
     async def destroy(self) -> None:
         await self._container.delete()
 
-    async def _has_shell(self) -> bool:
-        try:
-            return await self._container.script("true")
-        except EngineError as error:
-            if error.status == 409 or "stopped" in error.message:  # It has exited already.
-                return False
-            raise
-
     async def _signal_step(self, pipe: str, step: asyncio.Task[Any], number: int) -> bool:
         reached = await self._container.script(_SIGNAL_STEP, f"{number:d}", pipe)
         return reached or not step.done()
 
-    def _create_and_start(self, api: docker.APIClient) -> None:
+    def _create(self, api: docker.APIClient) -> None:
         settings = dict(self._options.host_config)
         own = [f"{actual}:{seen}:rw" for seen, actual in self._options.own_folders.items()]
         settings["binds"] = own + settings.get("binds", [])
@@ -133,7 +126,6 @@ class DockerExecutor:
             healthcheck={"test": ["NONE"]},
             use_config_proxy=False,
         )
-        api.start(self._container.name)
 
 
 def _named_pipe(path: Path, output: Sink) -> OutputPipe:

@@ -148,6 +148,20 @@ async def test_an_image_that_cannot_be_pulled_is_built_under_no_tag(docker_rig):
     assert image.tags == []
 
 
+async def test_an_image_without_a_shell_is_the_jobs_fault_and_leaves_no_container(docker_rig):
+    label = f"test={uuid.uuid4().hex}"
+    docker_rig.repo.commit({"Dockerfile": f"FROM scratch\nCOPY README.md /\nLABEL {label}\n"})
+    container = {"image": MISSING, "dockerfile": "Dockerfile"}
+
+    result = (await docker_rig.run("true", job={"container": container})).result
+
+    with contextlib.closing(docker.from_env()) as client:
+        client.images.list(filters={"label": label})[0].remove()
+    assert result.outcome == "failed"
+    assert "cannot run /bin/sh" in result.reason
+    assert docker_rig.containers() == []
+
+
 async def test_cancelling_ends_a_silent_build(docker_rig):
     mark = uuid.uuid4().hex
     docker_rig.repo.commit({"Dockerfile": f"FROM {IMAGE}\nRUN sleep 600 # {mark}\n"})
