@@ -9,8 +9,9 @@ from bot.fleet.survey import is_online
 from bot.model import Event, Value
 from bot.protocol import Gpu
 from bot.store.database import Store
-from bot.store.leases import Occupant, Spell
+from bot.store.leases import Occupant
 from bot.store.runners import Machine
+from bot.store.usage import Share
 
 
 class GpuView(Value):
@@ -115,28 +116,31 @@ async def usage_view(
 ) -> Usage:
     """Of the attempts that started since then, whatever became of them."""
     async with store.transaction() as tx:
-        spells = [spell for spell in await tx.leases.spells(since, repository_ids) if spell.gpus]
-
-    def hours(spell: Spell) -> float:
-        return len(spell.gpus) * ((spell.finished_at or now) - spell.started_at) / 3600
-
-    def totals(name_of: Callable[[Spell], str]) -> list[UsageRow]:
-        groups = defaultdict(list)
-        for spell in spells:
-            groups[spell.repository, name_of(spell)].append(hours(spell))
-        rows = [
-            UsageRow(repository=repository, name=name, gpu_hours=sum(each), attempts=len(each))
-            for (repository, name), each in groups.items()
-        ]
-        return sorted(rows, key=lambda row: -row.gpu_hours)
-
+        by_subject = await tx.usage.shares("subject", since, now, repository_ids)
+        by_job = await tx.usage.shares("job", since, now, repository_ids)
     return Usage(
         since=since,
-        gpu_hours=sum(map(hours, spells)),
-        by_pull_request=totals(lambda spell: _subject_name(spell.event, spell.key)),
-        by_author=totals(lambda spell: spell.author or "(nobody)"),
-        by_job=totals(lambda spell: spell.job),
+        gpu_hours=sum(share.gpu_hours for share in by_job),
+        by_pull_request=_totals(by_subject, lambda share: _subject_name(share.event, share.key)),
+        by_author=_totals(by_subject, lambda share: share.author or "(nobody)"),
+        by_job=_totals(by_job, lambda share: share.job),
     )
+
+
+def _totals(shares: list[Share], name_of: Callable[[Share], str]) -> list[UsageRow]:
+    groups = defaultdict(list)
+    for share in shares:
+        groups[share.repository, name_of(share)].append(share)
+    rows = [
+        UsageRow(
+            repository=repository,
+            name=name,
+            gpu_hours=sum(share.gpu_hours for share in group),
+            attempts=sum(share.attempts for share in group),
+        )
+        for (repository, name), group in groups.items()
+    ]
+    return sorted(rows, key=lambda row: -row.gpu_hours)
 
 
 def _subject_name(event: str, key: str) -> str:

@@ -34,6 +34,7 @@ from bot.store.runs import Runs
 from bot.store.secrets import Secrets
 from bot.store.sent import Sent
 from bot.store.subjects import Subjects, Turn
+from bot.store.usage import Usage
 from bot.store.vitals import Vitals
 
 
@@ -56,6 +57,7 @@ class Transaction:
         self.secrets = Secrets(connection)
         self.sent = Sent(connection)
         self.subjects = Subjects(connection)
+        self.usage = Usage(connection)
         self.vitals = Vitals(connection)
 
 

@@ -1,6 +1,5 @@
 """Attempts, as the fleet sees them: claimed and leased."""
 
-from collections.abc import Collection
 
 from sqlalchemy import select, true, update
 
@@ -8,7 +7,7 @@ from bot.model import Attempt, Phase, Value
 from bot.policy.shapes import Shape
 from bot.protocol import Gpu, Result
 from bot.store.queries import Queries
-from bot.store.tables import attempts, repositories, runs, shapes, subjects
+from bot.store.tables import attempts, shapes
 from bot.store.tokens import digest
 
 
@@ -26,19 +25,6 @@ class Occupant(Value):
     repository_id: int
 
 
-class Spell(Value):
-    """The time for which an attempt had its GPUs."""
-
-    repository: str
-    event: str
-    key: str
-    author: str
-    job: str
-    gpus: list[Gpu]
-    started_at: float
-    finished_at: float | None
-
-
 class Leased(Attempt):
     occupying: bool
 
@@ -52,25 +38,14 @@ class Leases(Queries):
             Occupant, found.where(attempts.c.runner == runner if runner else true())
         )
 
-    async def spells(self, since: float, repository_ids: Collection[int] | None) -> list[Spell]:
-        found = (
-            select(repositories.c.full_name.label("repository"), subjects.c.event, subjects.c.key)
-            .add_columns(*attempts.c["author", "job", "gpus", "started_at", "finished_at"])
-            .select_from(attempts.join(runs).join(subjects).join(repositories))
-            .where(attempts.c.started_at >= since)
-        )
-        if repository_ids is not None:
-            found = found.where(repositories.c.id.in_(repository_ids))
-        return await self._all(Spell, found)
-
     async def grant(
         self, attempt_id: str, runner: str, gpus: list[Gpu], token: str, now: float, until: float
     ) -> bool:
         return await self._change(
             update(attempts)
             .where(attempts.c.id == attempt_id, attempts.c.phase == Phase.QUEUED)
-            .values(phase=Phase.RUNNING, runner=runner, gpus=gpus, occupying=True)
-            .values(token_hash=digest(token), started_at=now, lease_until=until)
+            .values(phase=Phase.RUNNING, runner=runner, gpus=gpus, gpu_count=len(gpus))
+            .values(token_hash=digest(token), started_at=now, lease_until=until, occupying=True)
         )
 
     async def holder(self, attempt_id: str, token: str) -> Leased | None:

@@ -219,11 +219,12 @@ attempts = Table(
     required("dismissed", Boolean, default=False),
     Column("runner", Text),
     required("gpus", Recurring(list[Gpu]), default=[]),
+    required("gpu_count", Integer, default=0),
     Column("token_hash", Text),
     Column("lease_until", Double),
     # True from the claim until the runner confirms its clean-up; till then its GPUs are taken.
     required("occupying", Boolean, default=False),
-    Column("started_at", Double, index=True),
+    Column("started_at", Double),
     Column("finished_at", Double),
     Column("result", Document(Result)),
     Column("artifact", Document(ArtifactRef)),
@@ -236,6 +237,8 @@ attempts = Table(
     UniqueConstraint("run_id", "job", "number"),
     Index("ix_attempts_queue", "phase", "shape_id", "priority", "turn", "place"),
     Index("ix_attempts_backlog", "author", "phase", "turn_ends"),
+    # With all that GPU-hours are added up from, so that no row with its task is read.
+    Index("ix_attempts_started", "started_at", "finished_at", "gpu_count", "run_id", "job"),
     Index("ix_attempts_in_actions", "run_id", "in_actions"),
     Index("ix_attempts_occupying", "occupying", "runner"),
 )

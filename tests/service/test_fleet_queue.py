@@ -41,9 +41,11 @@ async def test_jobs_of_different_sizes_share_a_host_and_their_hours_are_counted(
     await pr.check("queued", says="4 passed")
     usage = await listed(repo, "usage")
     hours = {row["name"]: row["gpu_hours"] for row in usage["by_job"]}
+    [huge] = await listed(repo, "queue")
     async with repo.parts.store.transaction() as tx:
-        [three] = [each for each in await tx.leases.spells(0, None) if each.job == "three"]
+        [three] = await tx.attempts.of_job(huge["run_id"], "three")
     assert set(hours) == {"one", "three", "whole"}
+    assert [row["attempts"] for row in usage["by_author"]] == [3]
     assert hours["three"] == pytest.approx(3 * (three.finished_at - three.started_at) / 3600)
     for group, name in {"by_pull_request": f"#{pr.number}", "by_author": "writer"}.items():
         [row] = usage[group]

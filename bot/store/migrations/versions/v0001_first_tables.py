@@ -293,6 +293,9 @@ def upgrade() -> None:
         sa.Column("dismissed", sa.Boolean(), nullable=False),
         sa.Column("runner", sa.Text(), nullable=True),
         sa.Column("gpus", sa.Text(), nullable=False),
+        sa.Column(
+            "gpu_count", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+        ),
         sa.Column("token_hash", sa.Text(), nullable=True),
         sa.Column("lease_until", sa.Double(), nullable=True),
         sa.Column("occupying", sa.Boolean(), nullable=False),
@@ -332,7 +335,12 @@ def upgrade() -> None:
         ["phase", "shape_id", "priority", "turn", "place"],
         unique=False,
     )
-    op.create_index(op.f("ix_attempts_started_at"), "attempts", ["started_at"], unique=False)
+    op.create_index(
+        "ix_attempts_started",
+        "attempts",
+        ["started_at", "finished_at", "gpu_count", "run_id", "job"],
+        unique=False,
+    )
     op.create_index(
         op.f("ix_attempts_workflow_run_id"), "attempts", ["workflow_run_id"], unique=False
     )
