@@ -49,7 +49,11 @@ class DockerContainer:
         )
         with contextlib.closing(output):
             await uninterrupted(self.engine.call(lambda api: api.start(self.name)))
-            return await _answer(self.engine.call(lambda _: any(output)), _SCRIPT_SECONDS)
+            alive = await _answer(self.engine.call(lambda _: any(output)), _SCRIPT_SECONDS)
+        # A stream that was cut looks just like one that ended.
+        if not alive and (await self.inspect())["State"]["Running"]:
+            raise MachineError("Docker lost track of the job's container.")
+        return alive
 
     async def execute(self, argv: list[str], **options: Any) -> tuple[int, bytes]:
         """Returns the exit code, and the end of the output."""
@@ -95,9 +99,12 @@ class DockerContainer:
 
     async def _is_idle(self) -> bool:
         """Far quicker than asking inside. Where the engine does not count, it may be busy."""
-        stats: Any = await self.engine.call(
-            lambda api: api.stats(self.name, stream=False, one_shot=True)
-        )
+        try:
+            stats: Any = await self.engine.call(
+                lambda api: api.stats(self.name, stream=False, one_shot=True)
+            )
+        except EngineError:
+            return False
         return bool(stats.get("pids_stats", {}).get("current") == _OWN_PROCESSES)
 
     async def _signal_all(self, number: int) -> bool:

@@ -102,7 +102,8 @@ def _signal_tagged(prefix: str, known: set[psutil.Process], number: int) -> bool
     alive = [process for process in known if _is_alive(process)]
     # Keepers go last, so that they adopt whatever was forked since this look.
     others = [process for process in alive if not _is_keeper(process)]
-    for process in others or alive:
+    # Oldest first: a shell that sees its child die may exit before its own signal comes.
+    for process in sorted(others or alive, key=_birth):
         with contextlib.suppress(psutil.Error):
             process.send_signal(number)
     return bool(alive)
@@ -123,6 +124,13 @@ def _is_alive(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def _birth(process: psutil.Process) -> tuple[float, int]:
+    try:
+        return process.create_time(), process.pid
+    except psutil.Error:
+        return 0, process.pid
 
 
 def _is_keeper(process: psutil.Process) -> bool:

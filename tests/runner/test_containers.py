@@ -1,4 +1,5 @@
 import contextlib
+import io
 import uuid
 from pathlib import Path
 
@@ -159,6 +160,17 @@ async def test_an_image_without_a_shell_is_the_jobs_fault_and_leaves_no_containe
         client.images.list(filters={"label": label})[0].remove()
     assert result.outcome == "failed"
     assert "cannot run /bin/sh" in result.reason
+    assert docker_rig.containers() == []
+
+
+async def test_a_connection_that_is_cut_as_a_container_starts_is_the_machines_fault(
+    docker_rig, monkeypatch
+):
+    monkeypatch.setattr(docker.APIClient, "attach", lambda *_, **__: io.BytesIO())
+
+    result = (await docker_rig.run("true")).result
+
+    assert result.outcome == "machine_fault", result.reason
     assert docker_rig.containers() == []
 
 

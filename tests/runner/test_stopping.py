@@ -8,6 +8,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
+import docker
 import psutil
 import pytest
 
@@ -78,6 +79,23 @@ async def test_a_cancelled_job_has_the_grace_it_asks_for_to_free_its_memory(eith
     assert "next step" not in attempt.log
 
 
+async def test_a_parent_is_signalled_before_its_children(rig, monkeypatch):
+    signalled, send = [], psutil.Process.send_signal
+    monkeypatch.setattr(
+        psutil.Process, "send_signal", lambda each, n: signalled.append(each.pid) or send(each, n)
+    )
+    nest = "echo pid $$; [ $1 = 0 ] && echo ready && exec sleep 600; sh nest $(($1 - 1)) & wait"
+    rig.repo.commit({"nest": nest})
+    attempt = rig.start("sh nest 5")
+    await attempt.prints("ready")
+
+    attempt.refused.set()
+    await attempt.finished()
+
+    lineage = [int(line.removeprefix("pid ")) for line in attempt.lines if line.startswith("pid ")]
+    assert [pid for pid in dict.fromkeys(signalled) if pid in lineage] == lineage
+
+
 async def test_a_job_gets_no_more_grace_than_the_operator_allows(rig):
     rig.configure(grace_seconds=0, max_grace_seconds=0.1)
     stubborn = Stubborn()
@@ -100,6 +118,20 @@ async def test_a_background_process_lives_and_speaks_until_the_job_ends(either_r
     assert 'Step "sleep 600" timed out after 0.002 minutes.' in attempt.lines
     assert "still here" in attempt.lines
     assert stubborn.processes() == []
+
+
+@pytest.mark.parametrize("engine_counts", [True, False])
+async def test_what_is_left_in_a_container_gets_sigterm(docker_rig, monkeypatch, engine_counts):
+    def stats(*_, **__):
+        raise docker.errors.InvalidVersion("one_shot is not supported")
+
+    if not engine_counts:
+        monkeypatch.setattr(docker.APIClient, "stats", stats)
+    daemon = "trap 'echo ended well; exit' TERM; echo > up; read x <> never"
+
+    attempt = await docker_rig.passes(f"mkfifo up never; ({daemon}) & read x < up")
+
+    assert "ended well" in attempt.lines
 
 
 async def test_a_job_that_overruns_times_out(rig):
