@@ -122,6 +122,8 @@ class Contest:
         assert place.steps
         benchmark = self._benchmark
         patterns = place.variables.patterns(benchmark.results)
+        if all(each[0] == "!" for each in patterns):
+            raise JobError("The benchmark's `results` name no file.")
         if self.head_rounds and {each.case for each in self.head_rounds[0]} <= {*cases}:
             cases = []  # No list means all of them.
         await place.steps.executor.share_files()

@@ -11,6 +11,7 @@ from typing import Any
 import structlog
 
 from bot.protocol import Assignment, Outcome, Result, Side
+from bot.results.series import one_per_metric
 from bot.runner import files, reporting
 from bot.runner.autofix import UnusableChangesError, collect_changes
 from bot.runner.backend import Backend
@@ -158,10 +159,11 @@ class JobRun:
         await contest.keep_overlay()
         await head.build()
         reports = await contest.run()
-        self._update(baselines=reports, measurements=reporting.medians(contest.head_rounds))
+        measured = [each for found in contest.head_rounds for each in found]
+        self._update(baselines=reports, measurements=one_per_metric(measured))
         if failing := [each.side for each in reports if each.side.fails and each.comparison.failed]:
             self._update(outcome=Outcome.REGRESSED, reason=_regression(failing))
-        if all(each.value is None for measured in contest.head_rounds for each in measured):
+        if all(each.value is None for each in measured):
             # A baseline that is just as broken makes it no regression, but nothing was measured.
             self._fail_unless_failed(JobError("The benchmark gave no usable measurement."))
 

@@ -1,13 +1,10 @@
 """Makes a result fit to leave the runner: masked and bounded."""
 
-import statistics
-from collections import defaultdict
 from typing import TypeVar
 
 from pydantic import BaseModel
 
 from bot.protocol import MAX_RESULT_BYTES, BaselineReport, Outcome, Result
-from bot.results import Measurement
 from bot.results.junit import MAX_MESSAGE_LENGTH, Case, TestReport
 from bot.runner.console import Console
 from bot.runner.masking import Masker
@@ -16,23 +13,6 @@ M = TypeVar("M", bound=BaseModel)
 
 MAX_REASON_CHARS = 1000
 MAX_OUTPUT_BYTES = 2**20
-
-
-def medians(rounds: list[list[Measurement]]) -> list[Measurement]:
-    """One measurement for each case and metric, in the unit of its first round."""
-    series: dict[tuple[str, str], list[Measurement]] = defaultdict(list)
-    for measurements in rounds:
-        for each in measurements:
-            series[each.case, each.metric].append(each)
-    return [_median(each) for each in series.values()]
-
-
-def _median(series: list[Measurement]) -> Measurement:
-    first = series[0]
-    values = [each.value for each in series if each.value is not None and each.unit == first.unit]
-    if first.value is None:
-        return first
-    return first.model_copy(update={"value": statistics.median(values)})
 
 
 def usable_outputs(outputs: dict[str, str], console: Console) -> dict[str, str]:

@@ -130,6 +130,24 @@ async def test_a_head_without_fresh_readable_results_fails(rig, script, reason):
     assert reason in result.reason
 
 
+async def test_results_that_come_out_empty_are_the_jobs_fault(rig):
+    result = (await rig.run(job=benchmark(run="true", results="${{ env.UNSET }}"))).result
+
+    assert (result.outcome, result.reason) == ("failed", "The benchmark's `results` name no file.")
+
+
+async def test_the_heads_median_counts_rounds_in_another_unit(rig):
+    script = """
+    [ $FLOPGATE_ROUND = 1 ] && set -- ms 1 || set -- us 3000
+    printf '[{"name": "gemm", "unit": "%s", "value": %s}]' $1 $2 > results.json
+    """
+    base = baseline(rig, {"bench.sh": script})
+
+    attempt = await rig.passes(job=benchmark(**{"max-rounds": 3}), baselines=[base])
+
+    assert [(each.value, each.unit) for each in attempt.result.measurements] == [(3, "ms")]
+
+
 async def test_a_broken_head_does_not_pass_for_want_of_a_baseline(rig):
     base = baseline(rig, {}, unavailable="Its build failed.")
     cases = [{"name": name, "unit": "ms", "value": float(name)} for name in ("1", "nan")]
