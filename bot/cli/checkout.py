@@ -1,5 +1,6 @@
 """The git checkout that `flopgate run` is started in."""
 
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +36,7 @@ class Checkout:
             raise click.BadParameter(f"there is no commit {base}", param_hint="--base")
         return Pins(
             head_sha=head.sha,
-            base_branch=tip.label,
+            base_branch=self._branch(tip.label),
             base_tip=tip.sha,
             merge_base=self._git("merge-base", head.sha, tip.sha),
             changed=None,
@@ -49,6 +50,12 @@ class Checkout:
             return self._commit(baseline.value) or self._commit(f"origin/{baseline.value}")
         tag = latest_tag(self._git("tag").split(), baseline.value)
         return self._commit(tag) if tag else None
+
+    def _branch(self, ref: str) -> str:
+        """As a pull request names its base: `main` for `origin/HEAD`."""
+        full = self._git("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", ref)
+        branch = re.fullmatch(r"refs/(?:heads|remotes/[^/]+)/(.+)", full)
+        return branch[1] if branch else ref
 
     def _commit(self, ref: str) -> Commit | None:
         sha = self._git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")

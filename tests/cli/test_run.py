@@ -86,6 +86,16 @@ def test_an_uncommitted_slowdown_is_measured_against_main_with_a_build_of_its_ow
     assert any("regressed" in line and "+50" in line for line in result.stdout.splitlines())
 
 
+def test_in_a_clone_the_base_goes_by_the_name_of_its_branch(tree):
+    git("update-ref", "refs/remotes/origin/release/1", "HEAD")
+    git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/release/1")
+    file = pipeline(job("test", 'echo "onto $BASE."', env="{BASE: '${{ github.base_ref }}'}"))
+
+    result = run_job(tree, file, "test")
+
+    assert "\nonto release/1.\n" in result.stdout, result.output
+
+
 def test_an_autofix_is_printed_as_a_patch(tree):
     result = run_job(tree, pipeline(job("fix", "echo 1 > time", autofix="{message: a}")), "fix")
 
