@@ -147,6 +147,8 @@ def _read_options(where: Sequence[str], better: Sequence[str], **plain: Any) -> 
 def _threshold(text: str) -> dict[str, str]:
     cases, _, limits = text.rpartition("=")
     kinds = {"percent" if "%" in limit else "absolute": limit for limit in limits.split(",")}
+    if len(kinds) <= limits.count(","):
+        raise click.UsageError(f"--threshold {text}: give at most one percentage and one amount")
     return {"cases": cases or "*", **kinds}
 
 
