@@ -10,7 +10,7 @@ import click
 from bot.cli.process import run_until_signalled
 from bot.model import Repository
 from bot.settings import SettingsError, StorageSettings, from_environment
-from bot.store.database import Transaction, configured_store
+from bot.store.database import Store, Transaction, configured_store
 from bot.store.errors import StoreError
 from bot.store.secrets import SealError
 
@@ -29,9 +29,14 @@ def operator_command(command: Callable[P, Coroutine[Any, Any, None]]) -> Callabl
 
 
 @asynccontextmanager
+async def server_store() -> AsyncIterator[Store]:
+    async with configured_store(from_environment(StorageSettings)) as store:
+        yield store
+
+
+@asynccontextmanager
 async def transaction() -> AsyncIterator[Transaction]:
-    settings = from_environment(StorageSettings)
-    async with configured_store(settings) as store, store.transaction() as tx:
+    async with server_store() as store, store.transaction() as tx:
         yield tx
 
 

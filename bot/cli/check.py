@@ -11,13 +11,20 @@ class UnreadableFile(click.ClickException):
     exit_code = 2
 
 
+def read_yaml(file: str) -> bytes:
+    """One byte past the limit at most, so that the parser can refuse it."""
+    try:
+        with click.open_file(file, "rb") as stream:
+            data: bytes = stream.read(MAX_PIPELINE_BYTES + 1)
+    except OSError as error:
+        raise UnreadableFile(f"Cannot read {file}: {error.strerror}.") from None
+    return data
+
+
 def read_pipeline(file: str) -> Pipeline:
     """For any command that takes a pipeline file: prints its mistakes and exits, if it has any."""
     try:
-        with click.open_file(file, "rb") as stream:
-            return parse(stream.read(MAX_PIPELINE_BYTES + 1))
-    except OSError as error:
-        raise UnreadableFile(f"Cannot read {file}: {error.strerror}.") from None
+        return parse(read_yaml(file))
     except PipelineError as error:
         for problem in error.problems:
             click.echo(f"{file}:{problem.line}: {problem.message}", err=True)

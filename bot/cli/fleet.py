@@ -1,18 +1,16 @@
 """`flopgate fleet`."""
 
 import time
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Iterable, Sequence
 
 import click
 from pydantic import TypeAdapter
 
-from bot.cli.admin import operator_command, repository_named, transaction
+from bot.cli.admin import operator_command, repository_named, server_store, transaction
 from bot.cli.tables import print_table
 from bot.fleet.views import QueueRow, RunnerView, fleet_view, queue_view, usage_view
 from bot.policy.gpu_records import Bench, GpuRecord
-from bot.settings import StorageSettings, from_environment
-from bot.store.database import Store, Transaction, configured_store
+from bot.store.database import Transaction
 from bot.store.runners import Machine
 
 NO_REASON = "no reason given"
@@ -31,7 +29,7 @@ def fleet() -> None:
 @operator_command
 async def list_runners(as_json: bool) -> None:
     """Show each runner and GPU, and the paused repositories."""
-    async with _store() as store:
+    async with server_store() as store:
         view = await fleet_view(store, time.time())
     if as_json:
         click.echo(view.model_dump_json(indent=2))
@@ -47,7 +45,7 @@ async def list_runners(as_json: bool) -> None:
 @operator_command
 async def queue(as_json: bool) -> None:
     """Show the queued jobs, in order."""
-    async with _store() as store:
+    async with server_store() as store:
         rows = await queue_view(store, time.time())
     if as_json:
         click.echo(TypeAdapter(list[QueueRow]).dump_json(rows, indent=2))
@@ -134,7 +132,7 @@ async def resume(repository: str) -> None:
 async def usage(days: float, repository: str | None, as_json: bool) -> None:
     """Show GPU-hours by pull request, author and job."""
     now = time.time()
-    async with _store() as store:
+    async with server_store() as store:
         async with store.transaction() as tx:
             only = [(await repository_named(tx, repository)).id] if repository else None
         used = await usage_view(store, now - days * 86_400, now, only)
@@ -149,12 +147,6 @@ async def usage(days: float, repository: str | None, as_json: bool) -> None:
             ("repository", heading, "GPU-hours", "attempts"),
             [(r.repository, r.name, f"{r.gpu_hours:,.2f}", str(r.attempts)) for r in rows],
         )
-
-
-@asynccontextmanager
-async def _store() -> AsyncIterator[Store]:
-    async with configured_store(from_environment(StorageSettings)) as store:
-        yield store
 
 
 async def _machine(tx: Transaction, name: str) -> Machine:

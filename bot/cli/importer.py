@@ -2,9 +2,8 @@
 
 import click
 
-from bot.cli.check import UnreadableFile
+from bot.cli.check import UnreadableFile, read_yaml
 from bot.importer import WorkflowError, convert, read_workflow
-from bot.pipeline.load import MAX_PIPELINE_BYTES
 
 
 @click.command("import")
@@ -21,7 +20,7 @@ def import_(files: tuple[str, ...]) -> None:
     What was not converted is listed on standard error, and fails its job until you replace it.
     """
     try:
-        imported = convert([read_workflow(file, _read(file)) for file in dict.fromkeys(files)])
+        imported = convert([read_workflow(file, read_yaml(file)) for file in dict.fromkeys(files)])
     except WorkflowError as error:
         raise UnreadableFile(str(error)) from None
     click.echo(imported.text.encode(), nl=False)
@@ -30,12 +29,3 @@ def import_(files: tuple[str, ...]) -> None:
     if imported.marks:
         steps = "1 step is" if imported.marks == 1 else f"{imported.marks} steps are"
         click.echo(f"{steps} named NOT IMPORTED, and will fail until replaced.", err=True)
-
-
-def _read(file: str) -> bytes:
-    try:
-        with click.open_file(file, "rb") as stream:
-            data: bytes = stream.read(MAX_PIPELINE_BYTES + 1)
-    except OSError as error:
-        raise UnreadableFile(f"Cannot read {file}: {error.strerror}.") from None
-    return data
