@@ -8,18 +8,17 @@ from dataclasses import dataclass
 from bot.fake_github.errors import Refusal
 
 WRITE_POINTS = 5
+MINUTE, HOUR = 60, 3600
 
 
 @dataclass
 class Limits:
-    """None turns a limit off. A shorter minute or hour lets a test see a limit lift."""
+    """None turns a limit off."""
 
     per_hour: int | None = 5000
     points_per_minute: int | None = 900
     creations_per_minute: int | None = 80
     creations_per_hour: int | None = 500
-    seconds_per_minute: float = 60
-    seconds_per_hour: float = 3600
 
     @classmethod
     def off(cls) -> "Limits":
@@ -64,16 +63,15 @@ class Budget:
 
     @property
     def _resets_at(self) -> float:
-        return self._hour_began + self._limits.seconds_per_hour
+        return self._hour_began + HOUR
 
     def _spend_secondary(self, method: str, endpoint: str) -> None:
         limits = self._limits
-        minute, hour = limits.seconds_per_minute, limits.seconds_per_hour
         points = 1 if method == "GET" else WRITE_POINTS
-        charges = [(self._points[f"{method} {endpoint}"], points, limits.points_per_minute, minute)]
+        charges = [(self._points[f"{method} {endpoint}"], points, limits.points_per_minute, MINUTE)]
         if method == "POST":  # GitHub does not say what counts as content, so everything new does
-            charges.append((self._creations_this_minute, 1, limits.creations_per_minute, minute))
-            charges.append((self._creations_this_hour, 1, limits.creations_per_hour, hour))
+            charges.append((self._creations_this_minute, 1, limits.creations_per_minute, MINUTE))
+            charges.append((self._creations_this_hour, 1, limits.creations_per_hour, HOUR))
         if wait := max(_seconds_until_affordable(*charge) for charge in charges):
             message = "You have exceeded a secondary rate limit. Please wait before you try again."
             raise Refusal(403, message, headers={"Retry-After": str(math.ceil(wait))})

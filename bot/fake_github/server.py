@@ -34,13 +34,13 @@ class FakeGitHub:
     @classmethod
     @asynccontextmanager
     async def serve(
-        cls, root_dir: Path | str, app: App, api_prefix: str = "", port: int = 0
+        cls, root_dir: Path | str, app: App, api_prefix: str = ""
     ) -> AsyncIterator["FakeGitHub"]:
-        """Serves on loopback, keeping repositories under `root_dir`.
+        """Serves on a free loopback port, keeping repositories under `root_dir`.
 
-        An `api_prefix` of "/api/v3" acts as Enterprise Server. Port 0 takes a free one.
+        An `api_prefix` of "/api/v3" acts as Enterprise Server.
         """
-        with socket.create_server(("127.0.0.1", port)) as listener:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
             origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
             world = World(Path(root_dir), Site(origin, origin + api_prefix), app)
             github = cls(world, api_prefix)
