@@ -1,7 +1,10 @@
 import asyncio
+from unittest.mock import patch
 
 import pytest
+from click.testing import CliRunner
 
+from bot.cli.main import main
 from tests.service.pipelines import job, pipeline, states
 from tests.support.processes import flopgate
 
@@ -15,7 +18,10 @@ inputs:
 
 
 async def start(repo, *arguments):
-    return await flopgate("start", repo.access.repo, *arguments, env=repo.environment)
+    """In a thread, which saves loading the server again. Only the main one may handle signals."""
+    words = ["start", repo.access.repo, *arguments]
+    with patch("bot.cli.admin.run_until_signalled", asyncio.run):
+        return await asyncio.to_thread(CliRunner().invoke, main, words, env=repo.environment)
 
 
 async def test_the_chosen_jobs_run_at_the_ref_with_typed_inputs_and_every_gate_open(repo):
@@ -27,7 +33,9 @@ async def test_the_chosen_jobs_run_at_the_ref_with_typed_inputs_and_every_gate_o
     await repo.push({"a.py": ""})
     inputs = ["--input=arch=mi300", "--input=fast=false", "--input=filter=a=b; $(exit)"]
 
-    done = await start(repo, "--ref=v1", "--job=kern*", *inputs)
+    done = await flopgate(
+        "start", repo.access.repo, "--ref=v1", "--job=kern*", *inputs, env=repo.environment
+    )
 
     assert done.stdout == f'Started. Look for the check "{MANUAL}" on {tagged}.\n'
     check = await repo.check(tagged, "success", name=MANUAL)
@@ -57,10 +65,9 @@ async def test_a_mistake_is_named_and_starts_nothing(idle_repo):
         "--ref=absent": "no branch, tag or commit absent",
     }
 
-    results = await asyncio.gather(*(start(idle_repo, mistake) for mistake in mistakes))
-
-    for done, words in zip(results, mistakes.values(), strict=True):
-        assert (done.returncode, done.stdout) == (2, "")
+    for mistake, words in mistakes.items():
+        done = await start(idle_repo, mistake)
+        assert (done.exit_code, done.stdout) == (2, "")
         assert words in done.stderr
     await idle_repo.settled()
     assert await idle_repo.checks("main") == {}
