@@ -126,7 +126,7 @@ class Baseline(Section):
     """Written as `base`, `latest-tag`, `{latest-tag: PATTERN}` or `{ref: NAME}`."""
 
     kind: Literal["base", "latest-tag", "ref"]
-    value: Text = ""
+    value: Text  # With a default it could be sent as `{kind: base}`, which reads as a short form.
 
     @property
     def name(self) -> str:
@@ -136,7 +136,7 @@ class Baseline(Section):
 
 def _baseline(value: object) -> object:
     if isinstance(value, str):
-        return {"kind": value}
+        return {"kind": value, "value": ""}
     if isinstance(value, dict) and len(value) == 1:
         [(kind, argument)] = value.items()
         return {"kind": kind, "value": argument}
@@ -178,7 +178,9 @@ class Benchmark(RunDefaults):
     """One observation: run once a round for each side. A `workflow` job has none."""
     results: Annotated[InsidePaths, NotEmpty]
     """The files that `run` writes."""
-    against: OneOrMore[_WrittenBaseline] = Field(default_factory=lambda: [Baseline(kind="base")])
+    against: OneOrMore[_WrittenBaseline] = Field(
+        default_factory=lambda: [Baseline(kind="base", value="")]
+    )
     """What the head is compared with; by default, `base`."""
     fail_on: OneOrMore[Filled] = Field(default_factory=lambda: ["base"])
     """The baselines against which a regression fails the job; by default, `base`."""
