@@ -14,7 +14,8 @@ from bot.runner.monitor import Monitor
 from bot.runner.spool import LogSpool
 from bot.runner.waiting import back_off, cancel, first_of
 
-LOG_INTERVAL_SECONDS = 0.5
+# A young job's log is sent often. Hundreds of long ones would flood the server at that pace.
+FIRST_LOG_SECONDS, LONGEST_LOG_SECONDS, LOG_SLOWING = 0.5, 3, 1.02
 SHORTEST_RENEWAL_SECONDS = 0.5
 LAST_WORD_SECONDS = 10
 """How long a refused attempt, or a runner that is shutting down, tries to report."""
@@ -82,9 +83,11 @@ class Attempt:
             await asyncio.sleep(pace - asyncio.get_running_loop().time())
 
     async def _stream_log(self) -> None:
+        pause = FIRST_LOG_SECONDS
         while not self._refused:
             await self._send_log()
-            await asyncio.sleep(LOG_INTERVAL_SECONDS)
+            await asyncio.sleep(pause)
+            pause = min(pause * LOG_SLOWING, LONGEST_LOG_SECONDS)
 
     async def _send_log(self) -> None:
         try:

@@ -30,6 +30,7 @@ _OWN_PROCESSES = 2
 # Three processes are not the job's: the init, the one that stays alive, and this script.
 _SIGNAL_ALL = 'number=$1; set -- /proc/[0-9]*; [ $# -gt 3 ] && kill "-$number" -1'
 _SHARE_FILES = f"chmod -R a+rwX,a-t {HOME}/*"
+_COUNTING_SECONDS = 0.05  # Docker 20.10 rests for a second after each count.
 _SCRIPT_SECONDS = 30
 _SHARING_SECONDS = 600
 
@@ -99,11 +100,10 @@ class DockerContainer:
 
     async def _is_idle(self) -> bool:
         """Far quicker than asking inside. Where the engine does not count, it may be busy."""
+        counting = self.engine.call(lambda api: api.stats(self.name, stream=False, one_shot=True))
         try:
-            stats: Any = await self.engine.call(
-                lambda api: api.stats(self.name, stream=False, one_shot=True)
-            )
-        except EngineError:
+            stats: Any = await asyncio.wait_for(counting, _COUNTING_SECONDS)
+        except (EngineError, TimeoutError):
             return False
         return bool(stats.get("pids_stats", {}).get("current") == _OWN_PROCESSES)
 
