@@ -101,6 +101,9 @@ async def _play(hours: int, random: Random) -> None:
                     await people.push(simulation)
                 await people.look_at_failures(clock())
                 await simulation.step(STEP_SECONDS)
+                if (second - first) % HOUR == 0:
+                    click.echo(f"{second / HOUR:.1f} h: {len(simulation.starts):,} jobs", err=True)
+            await simulation.run_to_the_end(STEP_SECONDS)
     done = ", ".join(f"{count} {what}" for what, count in people.done.items())
     click.echo(
         f"{first / HOUR:.1f} h to {last / HOUR:.1f} h: {len(simulation.starts):,} jobs, {done}"
@@ -135,7 +138,12 @@ def _report(simulation: Simulation) -> None:
             f"{what}: {_worst(times, HOUR)[0]:,} in the worst hour, {_worst(times, 60)[0]} in the "
             "worst minute (GitHub allows 500 and 80 that create content)"
         )
-    click.echo(f"refused by a rate limit: {sum(each.status in (403, 429) for each in requests)}")
+    refusals = Counter(each.status for each in requests if each.status >= 400)
+    click.echo(f"refusals by status (401 is a token that has run out): {dict(refusals)}")
+    endings = Counter(conclusion for _, conclusion in simulation.check_states.values())
+    click.echo(f"check runs by conclusion: {dict(endings)}")
+    if None in endings:  # Saying nothing would be the cheapest way to meet the target.
+        raise click.ClickException("Some checks were never completed.")
 
 
 if __name__ == "__main__":

@@ -87,8 +87,9 @@ class Simulation:
     requests: list[Request] = field(default_factory=list)
     starts: list[float] = field(default_factory=list)
     """When each job began."""
+    check_states: dict[int, tuple[str, str | None]] = field(default_factory=dict)
+    """The status and conclusion of each check run."""
     _ends: list[tuple[float, str, Attempt, Result]] = field(default_factory=list)
-    _check_states: dict[int, tuple[str, str | None]] = field(default_factory=dict)
 
     async def step(self, seconds: float) -> None:
         self.clock.now += seconds
@@ -153,10 +154,10 @@ class Simulation:
         words = exchange.path.removeprefix(f"/repos/{REPO}").strip("/").split("/")
         if words[0] == "check-runs" and exchange.status < 300:
             check = exchange.response_body
-            state, before = (check["status"], check["conclusion"]), self._check_states
+            state, before = (check["status"], check["conclusion"]), self.check_states
             same, before[check["id"]] = before.get(check["id"]) == state, state
             return "progress" if same else "verdict"
-        named = words[:1] if words[0] in ("compare", "contents") else words[:2] + words[3:4]
+        named = words[:1] if words[0] in ("compare", "contents") else words[:4]
         return " ".join(word for word in named if not word.startswith(tuple("0123456789")))
 
 
