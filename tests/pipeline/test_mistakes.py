@@ -53,6 +53,7 @@ BENCHMARK = "benchmark:\n  run: make\n  results: out.json\n"
         (BENCHMARK + "  against: [{ref: }] #!", "`{ref: NAME}`"),
         (BENCHMARK + "  against: [ref] #!", "`{ref: NAME}`"),
         (BENCHMARK + "  against: [base, {ref: base}] #!", "Two baselines"),
+        (BENCHMARK + "  against:\n  - base\n  - latest-tag: v*+cu128 #!", "for the sign itself"),
         (BENCHMARK + "  fail-on: [latest-tag] #!", "not in `against`"),
         ("strategy:\n  matrix:\n    gpu: h100 #!", "needs a list"),
         ("strategy:\n  matrix:\n    a: [1]\n    exclude:\n    - b: 1 #!", "no key of the matrix"),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pydantic import BaseModel
 
 from bot.pipeline.expressions.analysis import Location
+from bot.pipeline.globs import GlobError, check_pattern
 from bot.pipeline.problems import Mistake
 from bot.pipeline.schema import Pipeline
 from bot.pipeline.wording import quoted, suggestion
@@ -23,6 +24,13 @@ def filter_with_its_opposite(section: BaseModel, at: Location) -> Iterator[Mista
                 f"`{key}` and `{key}-ignore` cannot be combined. "
                 f"Keep `{key}`, and leave things out with patterns that start with `!`.",
             )
+
+
+def bad_pattern(pattern: str, at: Location) -> Iterator[Mistake]:
+    try:
+        check_pattern(pattern)
+    except GlobError as error:
+        yield Mistake(at, str(error))
 
 
 def unknown_gate(pipeline: Pipeline, name: str, at: Location) -> Iterator[Mistake]:

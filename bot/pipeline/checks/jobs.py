@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bot.pipeline.checks.common import (
+    bad_pattern,
     filter_with_its_opposite,
     repeated_names,
     unknown_gate,
@@ -114,6 +115,8 @@ def _baselines(benchmark: Benchmark, at: Location) -> Iterator[Mistake]:
             message = f"Two baselines are called {quoted(baseline.name)}. Keep one."
             yield Mistake((*at, "against", index), message)
         names.add(baseline.name)
+        if baseline.kind == "latest-tag" and baseline.value:
+            yield from bad_pattern(baseline.value, (*at, "against", index))
     for index, name in enumerate(benchmark.fail_on if "fail-on" in written_keys(benchmark) else []):
         if name not in names:
             advice = suggestion(name, sorted(names))

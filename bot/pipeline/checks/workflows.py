@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from bot.pipeline.checks.common import written_keys
+from bot.pipeline.checks.common import bad_pattern, written_keys
 from bot.pipeline.checks.contexts import RUNNER_ONLY
 from bot.pipeline.expressions import ExpressionError, references
 from bot.pipeline.expressions.analysis import Location
-from bot.pipeline.globs import GlobError, check_pattern
 from bot.pipeline.job import Job
 from bot.pipeline.problems import Mistake
 from bot.pipeline.wording import quoted
@@ -52,7 +51,4 @@ def _files(patterns: list[str], at: Location) -> Iterator[Mistake]:
             message = f"{quoted(pattern)} names no artifact. Write `ARTIFACT/{pattern}`."
             yield Mistake((*at, index), message)
         elif not read:
-            try:
-                check_pattern(pattern)
-            except GlobError as error:
-                yield Mistake((*at, index), str(error))
+            yield from bad_pattern(pattern, (*at, index))
