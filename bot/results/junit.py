@@ -1,5 +1,6 @@
 """Reads JUnit XML in its many dialects. Header totals are not trusted; elements are counted."""
 
+import codecs
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -70,7 +71,9 @@ def report_tests(files: Mapping[str, bytes]) -> TestReport:
 
 
 def looks_like_xml(data: bytes) -> bool:
-    return data[:1024].decode("utf-8-sig", errors="replace").lstrip().startswith("<")
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = "utf-16" if is_wide else "utf-8-sig"
+    return data[:1024].decode(encoding, errors="replace").lstrip().startswith("<")
 
 
 def read_tests(data: bytes, name: str) -> list[Case]:

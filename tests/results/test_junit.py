@@ -87,9 +87,10 @@ def test_a_report_with_a_broken_part_clears_no_test():
     assert not report_tests({}).clears("b")
 
 
-def test_the_results_command_lists_tests(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_results_command_lists_tests(tmp_path, encoding):
     report = tmp_path / "report.xml"
-    report.write_text(FAILING.format("utf-8"))
+    report.write_text(FAILING.format(encoding), encoding=encoding)
     printed = CliRunner().invoke(results, [str(report), "--json"]).stdout
     tests = [{"name": "k::größe", "outcome": "failed"}]
     assert json.loads(printed) == {"measurements": [], "tests": tests}
