@@ -98,8 +98,7 @@ def test_only_a_whole_expression_keeps_its_type():
     ("condition", "holds_in"),
     [
         (None, {"success"}),
-        (True, {"success"}),
-        (False, set()),
+        ("true", {"success"}),
         ("false", set()),
         ("matrix.8-gpu", {"success"}),
         ("'failure()' != ''", {"success"}),

@@ -67,11 +67,11 @@ def resolve(value: JsonValue, scope: Scope) -> JsonValue:
     return _evaluate(parse_expression(source).tree, scope)
 
 
-def holds(condition: str | bool | None, scope: Scope) -> bool:
+def holds(condition: str | None, scope: Scope) -> bool:
     """An `if:`. Unless it calls a status function, it also requires `success()`."""
     succeeding = scope.status == "success"
-    if not isinstance(condition, str) or not condition:
-        return succeeding and condition is not False
+    if not condition:
+        return succeeding
     tree = parse_condition(condition).tree
     minds_status = any(call.function.name in STATUS_FUNCTIONS for call in calls(tree))
     return (succeeding or minds_status) and truthy(_evaluate(tree, scope))

@@ -29,7 +29,7 @@ def _contains(whole: JsonValue, part: JsonValue) -> bool:
     return _text_test(str.__contains__)(whole, part)
 
 
-def format_text(template: JsonValue, *values: JsonValue) -> str:
+def _format(template: JsonValue, *values: JsonValue) -> str:
     def pieces() -> Iterator[str]:
         for piece in _FORMAT_PIECE.finditer(as_text(template)):
             if piece[0] in ("{", "}"):
@@ -88,7 +88,7 @@ FUNCTIONS = {
         Function("contains", "whole, part", 2, 2, _contains),
         Function("startsWith", "text, start", 2, 2, _text_test(str.startswith)),
         Function("endsWith", "text, end", 2, 2, _text_test(str.endswith)),
-        Function("format", "template, value, ...", 1, 255, format_text, passes_text=True),
+        Function("format", "template, value, ...", 1, 255, _format, passes_text=True),
         Function("join", "list, separator", 1, 2, _join, passes_text=True),
         Function("toJSON", "value", 1, 1, _to_json, passes_text=True),
         Function("fromJSON", "text", 1, 1, _from_json, passes_text=True),
