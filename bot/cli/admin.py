@@ -18,10 +18,15 @@ P = ParamSpec("P")
 
 
 def operator_command(command: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
+    async def finished(work: Coroutine[Any, Any, None]) -> bool:
+        await work
+        return True
+
     @wraps(command)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         try:
-            run_until_signalled(command(*args, **kwargs))
+            if not run_until_signalled(finished(command(*args, **kwargs))):
+                raise click.Abort
         except (SettingsError, StoreError, SealError) as error:
             raise click.ClickException(str(error)) from error
 

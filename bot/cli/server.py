@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from contextlib import suppress
 
 import click
 import structlog
@@ -11,6 +12,8 @@ from bot.cli.process import log_to_stderr
 from bot.engine.parts import assemble
 from bot.service import serving, working
 from bot.settings import Settings, SettingsError, from_environment
+
+_ITS_USUAL_END = suppress(asyncio.CancelledError)  # A signal, after which it exits with 0.
 
 log = structlog.get_logger()
 
@@ -25,7 +28,10 @@ async def serve(host: str | None, port: int | None) -> None:
     host, port = host or settings.host, settings.port if port is None else port
     log_to_stderr()
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    with socket.create_server((host, port), family=family, backlog=1024) as listener:
+    with (
+        _ITS_USUAL_END,
+        socket.create_server((host, port), family=family, backlog=1024) as listener,
+    ):
         async with assemble(settings) as parts, serving(parts, listener):
             log.info("serving", host=host, port=listener.getsockname()[1])
             await asyncio.Event().wait()
@@ -39,6 +45,7 @@ async def worker() -> None:
     if settings.redis_url is None:
         raise SettingsError("FLOPGATE_REDIS_URL is not set")
     log_to_stderr()
-    async with assemble(settings) as parts, working(parts, settings.redis_url):
-        log.info("working")
-        await asyncio.Event().wait()
+    with _ITS_USUAL_END:
+        async with assemble(settings) as parts, working(parts, settings.redis_url):
+            log.info("working")
+            await asyncio.Event().wait()
