@@ -19,10 +19,9 @@ from bot.runner.machine import ARCH, OS
 
 _EVENT_FILE = "event.json"
 _GITHUB_KEYS = [
-    *("actor", "actor_id", "triggering_actor", "event_name", "event_path", "job", "workflow"),
-    *("ref", "ref_name", "ref_type", "base_ref", "head_ref", "sha", "workspace"),
-    *("repository", "repository_id", "repository_owner", "repository_owner_id"),
-    *("run_id", "run_number", "run_attempt", "api_url", "graphql_url", "server_url"),
+    *("actor", "event_name", "event_path", "job", "workflow", "run_id", "run_attempt"),
+    *("ref", "ref_name", "base_ref", "head_ref", "sha", "workspace"),
+    *("repository", "repository_owner", "server_url"),
 ]
 
 

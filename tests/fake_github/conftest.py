@@ -19,7 +19,7 @@ def app():
         public_key=PUBLIC_KEY,
         webhook_secret="s",
         permissions={**dict.fromkeys(WRITES, "write"), "actions": "read", "merge_queues": "read"},
-        events=["issue_comment", "merge_group", "pull_request", "push"],
+        events=["issue_comment", "merge_group", "pull_request", "push", "status"],
     )
 
 

@@ -41,9 +41,13 @@ async def test_it_waits_for_every_check_and_status_that_it_names_and_follows_rer
     await pr.check("queued", says="Waiting for the check docs/build.")
 
     status = {"context": "docs/build", "state": "success"}
-    await idle_repo.api("POST", f"statuses/{pr.sha}", status, by="other")
-    idle_repo.clock_offset = 61  # The App does not hear of statuses, so it looks each minute.
+    with idle_repo.github.webhooks.held():
+        await idle_repo.api("POST", f"statuses/{pr.sha}", status, by="other")
+    idle_repo.clock_offset = 61  # For what it does not hear of, it looks each minute.
     await pr.check("success")
+
+    await idle_repo.api("POST", f"statuses/{pr.sha}", status | {"state": "error"}, by="other")
+    await pr.check("failure", says="docs/build failed")
 
 
 async def test_a_check_that_never_comes_times_out_and_a_rerun_waits_anew(idle_repo, pr):

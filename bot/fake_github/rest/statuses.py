@@ -9,6 +9,7 @@ from bot.fake_github.access import Need
 from bot.fake_github.errors import found
 from bot.fake_github.model import Status
 from bot.fake_github.payloads.checks import status_json
+from bot.fake_github.payloads.commits import commit_json
 from bot.fake_github.payloads.repositories import repository_json
 from bot.fake_github.rest.call import Body, Call, Reply, commit_by_sha
 from bot.fake_github.rest.routing import REPOSITORY, Routes
@@ -30,6 +31,9 @@ async def create_status(call: Call) -> Reply:
     commit = await commit_by_sha(repository, call.params["sha"])
     status = Status(commit.sha, call.actor, **call.body(NewStatus).model_dump())
     repository.statuses.append(status)
+    about = {"sha": commit.sha, "commit": commit_json(repository, commit), "branches": []}
+    event = status_json(repository, status) | about | {"name": repository.full_name}
+    call.world.announce("status", repository, call.actor, event)
     return Reply(status_json(repository, status), 201)
 
 
