@@ -13,6 +13,7 @@ from bot.fleet.outlooks import CHANGES_PER_REVIEW, FIRST_WORDS_PER_REVIEW, revie
 from bot.fleet.views import fleet_view
 from bot.model import Phase
 from bot.protocol import Outcome, Result
+from bot.service import in_background
 from bot.store.database import open_store
 from tests.support.backends import backends
 
@@ -89,3 +90,19 @@ def test_the_simulated_day_prints_a_row_for_each_load():
     result = CliRunner().invoke(fleet_day.main, ["--days", "1", "--load", "0.3"])
     assert result.exit_code == 0
     assert result.output.splitlines()[-1].startswith("| 30% |")
+
+
+async def test_a_waiting_renewal_hears_of_its_own_end_and_takes_a_shutdown_for_none():
+    async with fleet_with_queue(30) as fleet:
+        runner = (await runners_of(fleet))[0]
+        ids = [(await fleet.claim(runner)).attempt_id for _ in range(2)]
+        first, second = (asyncio.create_task(fleet.lookout.sees_end_of(id, 3600)) for id in ids)
+        async with fleet.store.transaction() as tx:
+            await tx.attempts.withdraw(ids[:1], "A newer commit was pushed.", fleet.clock())
+
+        async with in_background(fleet.lookout.look()):
+            assert await first
+        assert not second.done()
+
+        fleet.close()
+        assert not await second
