@@ -14,7 +14,7 @@ PIECES = [*"`*_~[]()<>|\\!#&-+=$@ \n\ra1.", "@admin", "#12", "<b>", "https://a.b
 names = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join)
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=300)
 @given(job=names, reason=names)
 def test_names_add_no_markup_mention_or_link(job, reason):
     html = MARKDOWN.render(macro("replies.md.j2", "not_run", job=job, reason=reason))

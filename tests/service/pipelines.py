@@ -1,7 +1,8 @@
-"""Pipeline files that several tests share."""
+"""Pipeline files, and a change to run them on, that several tests share."""
 
 import re
 
+CHANGE = {"a.py": "1\n"}
 GATES = """\
 version: 1
 gates:

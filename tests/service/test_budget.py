@@ -7,11 +7,9 @@ import pytest
 from bot.engine.loops import DRAINS
 from bot.fake_github import App
 from bot.model import Event, Origin
-from tests.service.pipelines import gated, job, pipeline
+from tests.service.pipelines import CHANGE, gated, job, pipeline
 from tests.service.test_waiting import report
 from tests.support.actions import later
-
-CHANGE = {"a.py": "1\n"}
 
 
 def requests_of(repo, since=0):
@@ -97,10 +95,10 @@ async def test_an_installation_that_hangs_does_not_hold_up_another(repo):
     await repo.configure(gated())
     await repo.github.create_repository("other/project", files={"README.md": ""})
     await repo.sweep()
+    other = await repo.stored_repository("other/project")
 
     with repo.github.faults.hanging("/repos/other/") as held:
         async with repo.parts.store.transaction() as tx:
-            other = await tx.repositories.named("other/project")
             for number in range(3 * DRAINS):
                 origin = Origin(branch=f"b{number}", sha=f"{number:040}")
                 await tx.subjects.start(other.id, Event.PUSH, str(number), origin, 0)

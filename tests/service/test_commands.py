@@ -2,10 +2,8 @@
 
 import json
 
-from tests.service.pipelines import gated, job, pipeline, states
+from tests.service.pipelines import CHANGE, gated, job, pipeline, states
 from tests.support.processes import flopgate
-
-CHANGE = {"a.py": "1\n"}
 
 
 async def last_reply(pr):

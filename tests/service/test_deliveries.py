@@ -5,9 +5,7 @@ from uuid import uuid4
 
 import pytest
 
-from tests.service.pipelines import gated, job, pipeline
-
-CHANGE = {"a.py": "1\n"}
+from tests.service.pipelines import CHANGE, gated, job, pipeline
 
 
 async def test_r09_the_sweep_finds_a_label_added_while_the_server_was_down(repo):

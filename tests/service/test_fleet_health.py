@@ -7,9 +7,7 @@ from bot.policy.gpu_records import CLEAN_SECONDS
 from bot.runner import monitor
 from bot.runner.gpus.probe import Finding, Probe
 from tests.service.fleet import NOTE_GPUS, fleet, gpu_states, listed
-from tests.service.pipelines import job, pipeline
-
-CHANGE = {"a.py": "1\n"}
+from tests.service.pipelines import CHANGE, job, pipeline
 
 
 def sick_while_marked(repo):

@@ -4,9 +4,8 @@ import pytest
 
 from bot.fleet.views import queue_view
 from tests.service.fleet import NOTE_GPUS, fleet, gpu_states, listed
-from tests.service.pipelines import job, pipeline, states
+from tests.service.pipelines import CHANGE, job, pipeline, states
 
-CHANGE = {"a.py": "1\n"}
 HOLD_GPUS = NOTE_GPUS.replace("note", "hold")
 
 
@@ -77,8 +76,8 @@ async def test_the_merge_queue_goes_first_then_a_label_then_each_author_in_turn(
 async def test_an_estimate_that_drifts_is_written_only_when_its_words_change(idle_repo):
     repo = idle_repo
     await repo.configure(pipeline(job("test", "hold", gpus=1)))
+    repository = await repo.stored_repository()
     async with repo.parts.store.transaction() as tx:
-        repository = await tx.repositories.named(repo.access.repo)
         await tx.queue.add_duration(repository.id, "test", 3 * 3600)
     await repo.start_runner(gpus=1)
     await repo.open_pull_request(CHANGE)

@@ -6,9 +6,7 @@ from sqlalchemy import func, select
 
 from bot.engine.retention import forget_before
 from bot.store.tables import metadata
-from tests.service.pipelines import gated, job, log_url, pipeline
-
-CHANGE = {"a.py": "1\n"}
+from tests.service.pipelines import CHANGE, gated, job, log_url, pipeline
 
 
 async def metrics_of(repo):
@@ -45,8 +43,14 @@ async def test_metrics_show_the_queue_the_gpus_the_budget_and_the_lag(idle_repo)
     assert 4900 < left < 5000
     assert seen["flopgate_reconciles_failing"] == 0
 
+    with repo.github.faults.hanging(f"/repos/{repo.access.repo}/pulls/"):
+        await pr.label("docs")
+        await repo.until(
+            lambda: metrics_of(repo), lambda seen: seen["flopgate_reconcile_lag_seconds"] > 0
+        )
+
     repo.github.faults.fail("GET", "/pulls/", times=None)
-    await pr.label("docs")
+    await pr.unlabel("docs")
     await repo.until(lambda: metrics_of(repo), lambda seen: seen["flopgate_reconciles_failing"])
 
 

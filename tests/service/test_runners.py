@@ -7,11 +7,9 @@ from uuid import uuid4
 import docker
 import pytest
 
-from tests.service.pipelines import job, log_url, pipeline
+from tests.service.pipelines import CHANGE, job, log_url, pipeline
 from tests.support.docker import IMAGE, require_docker
 from tests.support.processes import FLOPGATE, flopgate, running
-
-CHANGE = {"a.py": "1\n"}
 
 
 @asynccontextmanager

@@ -2,9 +2,7 @@
 
 import pytest
 
-from tests.service.pipelines import job, pipeline
-
-CHANGE = {"a.py": "1\n"}
+from tests.service.pipelines import CHANGE, job, pipeline
 
 
 def forks(permissions="{}"):

@@ -1,9 +1,7 @@
 """The verdict table, row by row, as GitHub shows it."""
 
 from bot.engine import orders
-from tests.service.pipelines import gated, job, log_url, pipeline, states
-
-CHANGE = {"a.py": "1\n"}
+from tests.service.pipelines import CHANGE, gated, job, log_url, pipeline, states
 
 
 async def test_no_pipeline_file_means_no_check(idle_repo):
@@ -125,9 +123,8 @@ async def test_r14_without_the_label_no_check_ever_satisfies_branch_protection(r
 
 
 async def test_a_new_push_cancels_the_old_run_and_its_process(repo):
-    # The child may get its signal first, so the shell then waits for its own.
     script = f"""trap "echo stopped >> {repo.folder}/notes; exit" TERM
-hold "$FLOPGATE_SHA" & wait $! || {{ sleep 600 & wait; }}"""
+hold "$FLOPGATE_SHA" & wait"""
     await repo.configure(pipeline(job("test", script)))
     pr = await repo.open_pull_request(CHANGE)
     old = pr.sha

@@ -50,12 +50,12 @@ class Backends:
             await self._execute(f"DROP DATABASE {name} WITH (FORCE)")
 
     @asynccontextmanager
-    async def settings(self, data_dir, *, postgresql=False, s3=False):
+    async def settings(self, data_dir):
         """For a server with no data yet. Its tables are copied, which is quicker than migrating."""
         values = {"data_dir": str(data_dir)}
-        if s3 or self.s3:
+        if self.s3:
             values["storage_url"] = self.storage_url()
-        if postgresql or self.postgresql:
+        if self.postgresql:
             async with self.database() as url:
                 yield values | {"database_url": url}
             return

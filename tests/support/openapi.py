@@ -143,7 +143,6 @@ class Operation:
 
 
 @cache
-@cache
 def _operation(method, path):
     """Of the operations that match, the one whose template spells out most of the path."""
     matching = [
