@@ -4,6 +4,7 @@ from uuid import uuid4
 
 from aiohttp import web
 
+from bot.engine.retention import dispose_of_archives
 from bot.model import Attempt
 from bot.protocol import CHECKSUM_HEADER, MAX_ARCHIVE_BYTES, ArtifactRef
 from bot.store.blobs import CHUNK_BYTES, ChecksumError, TooLargeError, verified
@@ -23,9 +24,9 @@ async def store_artifacts(request: web.Request) -> web.Response:
     assert attempt.task
     if (declared := attempt.task.job.artifacts) is None:
         raise problem(web.HTTPForbidden, "this job declares no artifacts")
-    checksum, _ = await _receive(request, attempt.id, MAX_ARCHIVE_BYTES)
-    artifact = ArtifactRef(attempt_id=attempt.id, job=attempt.job, sha256=checksum)
     expires_at = parts.clock() + declared.retention_days * DAY_SECONDS
+    checksum, _ = await _receive(request, attempt.id, MAX_ARCHIVE_BYTES, expires_at)
+    artifact = ArtifactRef(attempt_id=attempt.id, job=attempt.job, sha256=checksum)
     async with parts.store.transaction() as tx:
         await tx.attempts.keep_artifact(artifact, expires_at)
     return web.Response(status=204)
@@ -72,15 +73,18 @@ async def store_cache(request: web.Request) -> web.Response:
     if attempt.task.fork:
         raise problem(web.HTTPForbidden, "caches are read-only for forks")
     budget, blob = int(parts.settings.cache_gigabytes * 1e9), uuid4().hex
-    checksum, size = await _receive(request, blob, min(budget, MAX_ARCHIVE_BYTES))
+    unless_entered = parts.clock() + DAY_SECONDS
+    checksum, size = await _receive(request, blob, min(budget, MAX_ARCHIVE_BYTES), unless_entered)
     async with parts.store.transaction() as tx:
         own_scope, *_ = await _scopes(tx, attempt)
         entry = CacheEntry(blob=blob, sha256=checksum, size=size)
         added = await tx.caches.add(
             attempt.task.repository_id, own_scope, key, entry, parts.clock()
         )
-        unwanted = await tx.caches.evict(attempt.task.repository_id, budget) if added else [blob]
-    await parts.store.blobs.discard_archives(unwanted)
+        await tx.disposals.forget([blob])
+        for name in await tx.caches.evict(attempt.task.repository_id, budget) if added else [blob]:
+            await tx.disposals.plan(name, parts.clock())
+    await dispose_of_archives(parts)
     return web.Response(status=204)
 
 
@@ -99,13 +103,16 @@ def _key(request: web.Request) -> str:
     return key
 
 
-async def _receive(request: web.Request, name: str, limit: int) -> tuple[str, int]:
+async def _receive(request: web.Request, name: str, limit: int, until: float) -> tuple[str, int]:
     if (request.content_length or 0) > limit:
         raise too_large(limit)
+    store = request.app[PARTS].store
+    async with store.transaction() as tx:
+        await tx.disposals.plan(name, until)
     checksum = request.headers.get(CHECKSUM_HEADER, "")
     chunks = verified(request.content.iter_chunked(CHUNK_BYTES), checksum, limit)
     try:
-        return checksum, await request.app[PARTS].store.blobs.write_archive(name, chunks)
+        return checksum, await store.blobs.write_archive(name, chunks)
     except TooLargeError as error:
         raise too_large(limit) from error
     except (ChecksumError, ConnectionResetError) as error:

@@ -7,13 +7,24 @@ EVERY_SECONDS = 3600
 
 
 async def tidy(parts: Parts) -> None:
-    now, store = parts.clock(), parts.store
-    async with store.transaction() as tx:
-        expired = await tx.attempts.expire_artifacts(now)
+    now = parts.clock()
+    async with parts.store.transaction() as tx:
+        await tx.attempts.expire_artifacts(now)
         due = await tx.repositories.take_turn(TIMER, now, EVERY_SECONDS)
-    await store.blobs.discard_archives(expired)
+    await dispose_of_archives(parts)
     if due:
         await forget_before(now - parts.settings.retention_days * 86400, parts)
+
+
+async def dispose_of_archives(parts: Parts) -> None:
+    while True:
+        async with parts.store.transaction() as tx:
+            names = await tx.disposals.due(parts.clock())
+        if not names:
+            return
+        await parts.store.blobs.discard_archives(names)
+        async with parts.store.transaction() as tx:
+            await tx.disposals.forget(names)
 
 
 async def forget_before(cutoff: float, parts: Parts) -> None:

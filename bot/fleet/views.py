@@ -115,9 +115,9 @@ async def usage_view(
     store: Store, since: float, now: float, repository_ids: Collection[int] | None = None
 ) -> Usage:
     """Of the attempts that started since then, whatever became of them."""
-    async with store.transaction() as tx:
-        by_subject = await tx.usage.shares("subject", since, now, repository_ids)
-        by_job = await tx.usage.shares("job", since, now, repository_ids)
+    async with store.usage() as usage:
+        by_subject = await usage.shares("subject", since, now, repository_ids)
+        by_job = await usage.shares("job", since, now, repository_ids)
     return Usage(
         since=since,
         gpu_hours=sum(share.gpu_hours for share in by_job),

@@ -80,9 +80,9 @@ class Attempts(Queries):
         row = update(attempts).where(attempts.c.id == artifact.attempt_id)
         await self._change(row.values(artifact=artifact, artifact_expires_at=expires_at))
 
-    async def expire_artifacts(self, now: float) -> list[str]:
+    async def expire_artifacts(self, now: float) -> None:
         old = update(attempts).where(attempts.c.artifact_expires_at <= now)
-        return await self._values(old.values(artifact_expires_at=None).returning(attempts.c.id))
+        await self._change(old.values(artifact_expires_at=None))
 
     async def before_on_commit(self, run: Run) -> list[Attempt]:
         """Those of the subject's earlier runs of the same commit."""

@@ -11,7 +11,7 @@ from sqlalchemy import Dialect, TypeDecorator
 # 64 bits in both. SQLite numbers rows by itself only if the type is spelled INTEGER.
 Integer = sqlalchemy.BigInteger().with_variant(sqlalchemy.Integer(), "sqlite")
 
-REMEMBERED_VALUES = 512
+REMEMBERED_VALUES, SMALL_CHARACTERS = 512, 2**14
 
 _ESCAPE = "\uffff"  # Unicode sets it aside for a program's own use.
 
@@ -57,7 +57,9 @@ class Recurring(Document):
         self._read = lru_cache(REMEMBERED_VALUES)(self._adapter.validate_json)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else self._read(value)
+        if value and len(value) <= SMALL_CHARACTERS:
+            return self._read(value)
+        return super().process_result_value(value, dialect)
 
 
 class Digest(Document):

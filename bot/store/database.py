@@ -17,7 +17,8 @@ from bot.store.attempts import Attempts
 from bot.store.blobs import Blobs
 from bot.store.caches import Caches
 from bot.store.dispatches import Dispatches
-from bot.store.engines import postgresql, sqlite, will_pass
+from bot.store.disposals import Disposals
+from bot.store.engines import postgresql, sqlite, sqlite_reader, will_pass
 from bot.store.errors import StoreError, TryAgainError
 from bot.store.flakes import Flakes
 from bot.store.folder_blobs import FolderBlobs
@@ -44,6 +45,7 @@ class Transaction:
         self.attempts = Attempts(connection)
         self.caches = Caches(connection)
         self.dispatches = Dispatches(connection)
+        self.disposals = Disposals(connection)
         self.flakes = Flakes(connection)
         self.leases = Leases(connection)
         self.locks = Locks(connection)
@@ -57,13 +59,13 @@ class Transaction:
         self.secrets = Secrets(connection)
         self.sent = Sent(connection)
         self.subjects = Subjects(connection)
-        self.usage = Usage(connection)
         self.vitals = Vitals(connection)
 
 
 @dataclass(frozen=True)
 class Store:
     engine: AsyncEngine
+    reader: AsyncEngine
     blobs: Blobs
     turn: Turn | None = None
 
@@ -80,6 +82,12 @@ class Store:
                 raise TryAgainError("Another process has taken over the subject.")
             yield tx
 
+    @asynccontextmanager
+    async def usage(self) -> AsyncIterator[Usage]:
+        """On a connection of its own: its sums can take seconds, and anybody may ask for them."""
+        async with _begin(self.reader) as connection:
+            yield Usage(connection)
+
 
 def configured_store(settings: StorageSettings) -> AbstractAsyncContextManager[Store]:
     database_url = settings.database_url and settings.database_url.get_secret_value()
@@ -94,13 +102,17 @@ async def open_store(
     if not (database_url and storage_url):
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     blobs = _s3_blobs(storage_url) if storage_url else FolderBlobs(data_dir)
-    engine = postgresql(database_url) if database_url else sqlite(data_dir / "flopgate.db")
+    if database_url:
+        engine, reader = postgresql(database_url), postgresql(database_url, connections=1)
+    else:
+        engine, reader = sqlite(file := data_dir / "flopgate.db"), sqlite_reader(file)
     try:
         async with _begin(engine) as connection:
             await be_alone(connection, "migrations")
             await connection.run_sync(_migrate)
-        yield Store(engine, blobs)
+        yield Store(engine, reader, blobs)
     finally:
+        await reader.dispose()
         await engine.dispose()
 
 

@@ -65,7 +65,13 @@ def sqlite(path: Path) -> AsyncEngine:
     return engine
 
 
-def postgresql(url: str) -> AsyncEngine:
+def sqlite_reader(path: Path) -> AsyncEngine:
+    """It reads in a thread and takes no lock, so a long query holds up no writer."""
+    url = URL.create("sqlite+aiosqlite", database=str(path))
+    return create_async_engine(url, pool_size=1, max_overflow=0, hide_parameters=True)
+
+
+def postgresql(url: str, connections: int = CONNECTIONS) -> AsyncEngine:
     if not url.startswith(("postgres://", "postgresql://")):
         raise StoreError("FLOPGATE_DATABASE_URL must start with postgresql:// or postgres://")
     import asyncpg  # Only here, so that a server on SQLite does not hold it in memory.
@@ -88,7 +94,7 @@ def postgresql(url: str) -> AsyncEngine:
         "postgresql+asyncpg://",
         async_creator=connect,
         isolation_level="READ COMMITTED",
-        pool_size=CONNECTIONS,
+        pool_size=connections,
         max_overflow=0,
         hide_parameters=True,
     )

@@ -1,6 +1,5 @@
 """Attempts, as the fleet sees them: claimed and leased."""
 
-
 from sqlalchemy import select, true, update
 
 from bot.model import Attempt, Phase, Value

@@ -314,3 +314,10 @@ caches = Table(
     required("size", BigInteger),
     required("used_at", Double),
 )
+
+disposals = Table(
+    "disposals",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("due_at", Double, index=True),
+)

@@ -1,9 +1,13 @@
 """What passes through the server from job to job: artifacts, caches and the image's digest."""
 
+from unittest.mock import patch
+
 import pytest
 from obstore.store import S3Store
 
 from bot.engine.retention import tidy
+from bot.store.caches import Caches
+from bot.store.errors import TryAgainError
 from tests.runner.registry import PASSWORD, USERNAME, Registry
 from tests.service.pipelines import job, log_url, pipeline
 from tests.support.docker import require_docker
@@ -41,6 +45,9 @@ async def test_artifacts_reach_another_runner_until_they_expire(repo):
     for name in ("box", "gpu"):
         await repo.stop_runner(name)
     repo.clock_offset = 25 * 3600
+    away = patch.object(repo.parts.store.blobs, "discard_archives", side_effect=TryAgainError)
+    with away, pytest.raises(TryAgainError):
+        await tidy(repo.parts)
     await tidy(repo.parts)
 
     assert archives(repo) == []
@@ -130,6 +137,28 @@ async def test_the_least_recently_used_cache_makes_room_and_a_lost_one_is_saved_
     sha = await repo.configure(pipeline(huge, top="on: push"))
     await repo.check(sha, "success", name=PUSH, says="The cache huge was not saved")
     assert len(archives(repo)) == 1
+
+
+async def test_a_cache_whose_entry_could_not_be_stored_does_not_stay_for_ever(repo):
+    add, errors = Caches.add, [TryAgainError()]
+
+    async def add_at_the_second_try(*arguments):
+        if errors:
+            raise errors.pop()
+        return await add(*arguments)
+
+    with patch.object(Caches, "add", add_at_the_second_try):
+        sha = await repo.configure(caching("on: push"), {"key": "a"})
+        await repo.check(sha, "success", name=PUSH)
+    await repo.stop_runner()
+    assert len(archives(repo)) == 2
+
+    repo.clock_offset = 25 * 3600
+    await tidy(repo.parts)
+
+    await repo.start_runner()
+    assert len(archives(repo)) == 1
+    assert await filled_by(repo, await repo.push({"a.py": ""}), PUSH) == sha
 
 
 async def test_a_run_keeps_its_image_when_the_tag_moves_and_the_next_run_follows_the_tag(repo):

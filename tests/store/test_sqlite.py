@@ -4,6 +4,7 @@ from contextlib import closing
 
 from sqlalchemy import event
 
+from bot.fleet.views import usage_view
 from bot.store.database import open_store
 
 
@@ -23,3 +24,8 @@ async def test_the_process_goes_on_while_another_holds_the_write_lock(tmp_path):
             other.execute("COMMIT")  # Out of reach if the wait held the event loop.
 
         assert await writing == {"box"}
+
+
+async def test_gpu_hours_are_added_up_beside_a_writer(tmp_path):
+    async with open_store(tmp_path) as store, store.transaction():
+        assert (await usage_view(store, since=0, now=1)).gpu_hours == 0

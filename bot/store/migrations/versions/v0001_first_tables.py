@@ -50,6 +50,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "disposals",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_index(op.f("ix_disposals_due_at"), "disposals", ["due_at"], unique=False)
+    op.create_table(
         "caches",
         sa.Column("repository_id", sa.BigInteger(), nullable=False),
         sa.Column("scope", sa.Text(), nullable=False),
