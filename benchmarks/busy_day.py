@@ -104,6 +104,10 @@ async def _play(hours: int, random: Random) -> None:
                 if (second - first) % HOUR == 0:
                     click.echo(f"{second / HOUR:.1f} h: {len(simulation.starts):,} jobs", err=True)
             await simulation.run_to_the_end(STEP_SECONDS)
+            for pull in {pull.number: pull for pull in people.pulls}.values():
+                # Saying nothing would be the cheapest way to meet the target.
+                checks = await simulation.site.project.checks(pull.branch)
+                assert checks["flopgate"].state in ("success", "failure"), checks
     done = ", ".join(f"{count} {what}" for what, count in people.done.items())
     click.echo(
         f"{first / HOUR:.1f} h to {last / HOUR:.1f} h: {len(simulation.starts):,} jobs, {done}"
@@ -142,7 +146,7 @@ def _report(simulation: Simulation) -> None:
     click.echo(f"refusals by status (401 is a token that has run out): {dict(refusals)}")
     endings = Counter(conclusion for _, conclusion in simulation.check_states.values())
     click.echo(f"check runs by conclusion: {dict(endings)}")
-    if None in endings:  # Saying nothing would be the cheapest way to meet the target.
+    if None in endings:
         raise click.ClickException("Some checks were never completed.")
 
 

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from types import SimpleNamespace
+from typing import Any
 from unittest.mock import patch
 
 from aiohttp import web
@@ -89,6 +90,7 @@ class Simulation:
     """When each job began."""
     check_states: dict[int, tuple[str, str | None]] = field(default_factory=dict)
     """The status and conclusion of each check run."""
+    _written_at: dict[int, float] = field(default_factory=dict)
     _ends: list[tuple[float, str, Attempt, Result]] = field(default_factory=list)
 
     async def step(self, seconds: float) -> None:
@@ -150,15 +152,20 @@ class Simulation:
         self.starts.append(now)
 
     def _kind_of(self, exchange: Exchange) -> str:
-        """Progress is an edit of a check that leaves its state as it was."""
         words = exchange.path.removeprefix(f"/repos/{REPO}").strip("/").split("/")
         if words[0] == "check-runs" and exchange.status < 300:
-            check = exchange.response_body
-            state, before = (check["status"], check["conclusion"]), self.check_states
-            same, before[check["id"]] = before.get(check["id"]) == state, state
-            return "progress" if same else "verdict"
+            return self._kind_of_write(exchange.response_body)
         named = words[:1] if words[0] in ("compare", "contents") else words[:4]
         return " ".join(word for word in named if not word.startswith(tuple("0123456789")))
+
+    def _kind_of_write(self, check: dict[str, Any]) -> str:
+        """Progress leaves a check's state as it was, and has waited for its time."""
+        state, before = (check["status"], check["conclusion"]), self.check_states.get(check["id"])
+        waited = self.clock() - self._written_at.get(check["id"], 0)
+        self.check_states[check["id"]], self._written_at[check["id"]] = state, self.clock()
+        if state != before:
+            return "verdict"
+        return "progress" if waited >= self.parts.settings.progress_seconds else "untimed edit"
 
 
 @asynccontextmanager

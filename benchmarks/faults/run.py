@@ -69,6 +69,10 @@ class FaultRun:
             yield f"\n{title}{'' if counts else ': none'}"
             yield from (f"{count:7}  {name}" for name, count in counts.items())
         yield from self._broken_promises()
+        if idle := [fault for fault, count in self.dealer.counts.items() if not count]:
+            yield f"\nNot tested, since it never struck: {', '.join(idle)}"
+        if not self.cluster.has_docker:
+            yield "\nNot tested: containers. They need Docker, and script/test-image."
 
     def _broken_promises(self) -> Iterator[str]:
         for promise, cases in self.oracle.broken.items():
