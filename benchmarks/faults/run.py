@@ -154,7 +154,9 @@ class FaultRun:
         for program in self.cluster.programs:
             for line in program.log.read_text(errors="replace").splitlines():
                 if '"level": "error"' in line:
-                    errors[json.loads(line)["event"]] += 1
+                    entry = json.loads(line)
+                    cause = entry.get("exception", "").rpartition("\n")[2]
+                    errors[f"{entry['event'].splitlines()[0]} {cause}"[:200]] += 1
                 elif line.startswith("Traceback"):
                     errors["a traceback"] += 1
         return errors

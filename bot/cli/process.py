@@ -43,12 +43,19 @@ def log_to_stderr(level: int = logging.INFO) -> None:
     """Readable on a terminal, and JSON lines anywhere else."""
     plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
     json_lines = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    processors: list[Any] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        *([plain] if sys.stderr.isatty() else json_lines),
+    ]
     structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="iso"),
-            *([plain] if sys.stderr.isatty() else json_lines),
-        ],
+        processors=processors,
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )
+    # What asyncio, aiohttp and SQLAlchemy log has nowhere else to go, and so comes here.
+    formatter = structlog.stdlib.ProcessorFormatter
+    assert logging.lastResort
+    logging.lastResort.setFormatter(
+        formatter(processors=[formatter.remove_processors_meta, *processors])
     )
