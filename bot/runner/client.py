@@ -159,7 +159,9 @@ class AttemptClient:
         headers = {} if isinstance(body, bytes) else _JSON
 
         async def once() -> bytes:
-            async with self._request(method, route, headers, data=io.BytesIO(data)) as response:
+            # With an empty stream, aiohttp logs an error of its own when the server hangs up.
+            stream = io.BytesIO(data) if data else None
+            async with self._request(method, route, headers, data=stream) as response:
                 await _expect_success(response)
                 return await response.read()
 
