@@ -45,7 +45,8 @@ def faults(found):
 
 async def test_a_sound_server_passes_and_each_fault_is_named_with_its_fix(idle_repo, examine):
     repo, github, redis_port = idle_repo, idle_repo.github, free_port()
-    env = repo.environment
+    # Its faults are those of a data folder, whatever the server under test keeps its data in.
+    env = repo.environment | {"FLOPGATE_DATABASE_URL": "", "FLOPGATE_STORAGE_URL": ""}
     await repo.push({"a.py": "1"})
     await repo.settled()
     async with redis_server(redis_port):
