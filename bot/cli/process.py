@@ -13,8 +13,8 @@ import structlog
 
 T = TypeVar("T")
 
-# New objects. At Python's own 700, collecting takes a fifth of a large reconcile.
-COLLECT_AFTER = 20_000
+# New objects. At Python's own 700, collecting slows a large reconcile by a fifth.
+COLLECT_AFTER = 3000
 
 
 def run_until_signalled(work: Coroutine[Any, Any, T]) -> T | None:
