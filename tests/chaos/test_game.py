@@ -54,7 +54,6 @@ def sweep_no_pull_requests(patch):
         (sweep_no_pull_requests, ["push"], "stayed wrong after a sweep"),
     ],
 )
-@pytest.mark.slow
 async def test_each_rule_can_be_seen_to_break(idle_repo, monkeypatch, sabotage, moves, complaint):
     """Only the moves that bear on the rule are played, to be quick."""
     async with open_game(idle_repo, 0, monkeypatch) as game:

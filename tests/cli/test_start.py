@@ -1,7 +1,6 @@
 import asyncio
 from unittest.mock import patch
 
-import pytest
 from click.testing import CliRunner
 
 from bot.cli.main import main
@@ -43,7 +42,6 @@ async def test_the_chosen_jobs_run_at_the_ref_with_typed_inputs_and_every_gate_o
     assert repo.notes()["refs/tags/v1 v1 mi300 true a=b; $(exit)"] == 1
 
 
-@pytest.mark.slow
 async def test_a_second_start_on_the_default_branch_cancels_the_first_if_asked_to(idle_repo):
     top = "on: {workflow_dispatch: {cancel-in-progress: true}}"
     first = await idle_repo.configure(pipeline(job("test"), top=top))

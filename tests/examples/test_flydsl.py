@@ -138,7 +138,6 @@ async def test_one_build_serves_every_gpu_and_the_label_adds_the_allreduce_rule(
     assert "(33, 8192)" in broken
 
 
-@pytest.mark.slow
 async def test_by_hand_the_builder_can_be_chosen_and_8_gpus_follow_even_failed_tests(repo):
     failing = "run_tests.sh) echo 'gemm is wrong' > /tmp/gemm.log; exit 1 ;;"
     sha = await repo.push(behaviour(failing, TOOLS), "experiment", start="main")

@@ -44,7 +44,6 @@ def test_mann_whitney_agrees_with_scipy():
     assert two_sided_p(base, head) == pytest.approx(exact.pvalue)
 
 
-@pytest.mark.slow
 def test_the_judge_meets_its_targets_on_the_h100_recording():
     result = score(flopgate, load_recording(replay.H100), trials=80, slowdowns=(0.05, 0.10))
 

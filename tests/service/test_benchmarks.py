@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from tests.service.pipelines import job, pipeline, states
 
 PUSHES = "on: {pull_request: , push: {branches: [main]}}"
@@ -108,7 +106,6 @@ async def test_r36_a_base_that_does_not_build_is_no_failure_but_missing_results_
         assert states(await pr.check("failure"))["bench"] == "failed"
 
 
-@pytest.mark.slow
 async def test_a_lasting_step_on_the_default_branch_is_pointed_out(repo):
     jobs = pipeline(bench(more="max-rounds: 1"), top=PUSHES)
     commits = [await repo.configure(jobs, times(gemm=100))]

@@ -20,7 +20,6 @@ def matrix(size, run="true"):
     return pipeline(job("test", run, strategy=f"{{matrix: {{n: {list(range(size))}}}}}"))
 
 
-@pytest.mark.slow
 async def test_jobs_that_come_and_go_cost_no_requests(idle_repo):
     repo = idle_repo
     await repo.restart_server(progress_seconds=3600)

@@ -8,16 +8,18 @@ import pytest
 
 from benchmarks import services
 from benchmarks.faults.oracle import DOUBLED, GREEN, SHARED, Oracle
+from tests.support.backends import backends
 from tests.support.docker import require_docker
 from tests.support.needs import ROOT, require
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.slow
+@pytest.mark.core
 def test_no_promise_is_broken_while_every_kind_of_fault_strikes():
     require(services.redis_program(), "redis-server or valkey-server")
     require_docker()
     command = [sys.executable, "-m", "benchmarks.faults", "--runs=4", "--lease-seconds=3"]
+    command += ["--database=postgresql"] if backends.postgresql else []
 
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 

@@ -1,7 +1,5 @@
 """`reuse`: a pass stands for later commits only while nothing that it rests on has changed."""
 
-import pytest
-
 from bot.pipeline.schema import PIPELINE_PATH
 from tests.service.pipelines import job, log_url, pipeline
 
@@ -16,7 +14,6 @@ async def ran_after(repo, pr, files):
     return set(repo.notes() - before)
 
 
-@pytest.mark.slow
 async def test_a_pass_is_reused_until_its_files_definition_secrets_or_needs_change(repo):
     def jobs(edited="note"):
         return pipeline(

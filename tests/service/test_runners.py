@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager, closing
 from uuid import uuid4
 
 import docker
-import pytest
 
 from tests.service.pipelines import CHANGE, job, log_url, pipeline
 from tests.support.docker import IMAGE, require_docker
@@ -60,7 +59,6 @@ async def test_r16_a_silent_runners_job_moves_on_and_its_late_result_is_refused(
     assert await pr.check() == failed
 
 
-@pytest.mark.slow
 async def test_a_revoked_runner_stops_and_its_job_goes_to_another(idle_repo):
     repo = idle_repo
     await repo.configure(pipeline(job("test", "hold")))

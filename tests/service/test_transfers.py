@@ -117,7 +117,6 @@ async def test_of_two_jobs_that_save_one_key_the_first_wins_for_good(repo):
     assert (repo.notes()["read quick"], len(archives(repo))) == (1, 1)
 
 
-@pytest.mark.slow
 async def test_the_least_recently_used_cache_makes_room_and_a_lost_one_is_saved_again(idle_repo):
     repo = idle_repo
     await repo.restart_server(cache_gigabytes=10_000 / 1e9)  # Room for two.
