@@ -20,8 +20,7 @@ from benchmarks.project import (
     open_site,
     pipeline,
 )
-from benchmarks.services import Service
-from benchmarks.verdict_latency import IMAGE
+from benchmarks.services import IMAGE, Service
 from bot.pipeline.schema import PIPELINE_PATH
 from bot.protocol import Assignment, Outcome, Result
 from bot.runner.client import AttemptClient, Server

@@ -1,6 +1,5 @@
 """The project that the benchmarks of scale share: its size, its pipeline and its GitHub."""
 
-import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -10,12 +9,11 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.services import Service, free_ports, is_listening
+from benchmarks.services import Service, environment_with, free_ports, is_listening
 from bot.fake_github import FakeGitHub
 from bot.pipeline.schema import PIPELINE_PATH
 from bot.sandbox.actors import Project, open_project
 from bot.sandbox.stage import REPO, stand_in
-from bot.settings import FILE_VARIABLE, PLATFORM_VARIABLES, PREFIX
 from bot.store.database import open_store
 
 OPEN_PULLS = 1500
@@ -90,9 +88,7 @@ class Site:
     ) -> Iterator[Service]:
         """It gets these settings and no others. With a port, it is awaited there."""
         (folder := self.folder / name).mkdir(exist_ok=True)
-        environment = {key: value for key, value in os.environ.items() if _is_harmless(key)}
-        environment |= {FILE_VARIABLE: os.devnull, "PYTHONPATH": str(Path(__file__).parents[1])}
-        environment |= {f"{PREFIX}{key.upper()}": value for key, value in settings.items()}
+        environment = environment_with(settings) | {"PYTHONPATH": str(Path(__file__).parents[1])}
         ready = partial(is_listening, port) if port else lambda: True
         url = f"http://127.0.0.1:{port}"
         with Service(command, folder, url, ready, {"env": environment}).running() as service:
@@ -112,7 +108,3 @@ async def open_site(pipeline_file: str) -> AsyncIterator[Site]:
             with github.webhooks.held():
                 await project.push({PIPELINE_PATH: pipeline_file})
             yield Site(folder, github, project, settings, port)
-
-
-def _is_harmless(variable: str) -> bool:
-    return not variable.startswith(PREFIX) and variable not in PLATFORM_VARIABLES

@@ -10,7 +10,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -21,6 +21,8 @@ from typing import Any
 
 import docker
 import httpx
+
+from bot.settings import FILE_VARIABLE, PLATFORM_VARIABLES, PREFIX
 
 START_SECONDS = 90
 BUCKET = "flopgate"
@@ -87,6 +89,17 @@ def has_test_image() -> bool:
             return bool(client.images.get(IMAGE))
     except (docker.errors.DockerException, OSError):
         return False
+
+
+def environment_with(settings: Mapping[str, str]) -> dict[str, str]:
+    """For a `flopgate` that has these settings and no others, so that it finds no real server's."""
+    harmless = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(PREFIX) and name not in PLATFORM_VARIABLES
+    }
+    own = {f"{PREFIX}{name.upper()}": value for name, value in settings.items()}
+    return harmless | {FILE_VARIABLE: os.devnull} | own
 
 
 def free_ports(count: int) -> list[int]:

@@ -8,10 +8,10 @@ from statistics import median
 import click
 
 from benchmarks.project import GATE, Site, open_site
+from benchmarks.services import IMAGE
 from bot.fake_github import FakeGitHub
 from bot.sandbox.actors import Pull
 
-IMAGE = "localhost:1/flopgate-test:1"
 LOOK_SECONDS = 0.005
 
 

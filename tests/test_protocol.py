@@ -2,15 +2,12 @@ import json
 
 import pytest
 
-from bot.model import Pins
-from bot.policy.rehearsal import imagine
-from bot.policy.tasks import task_for
-from bot.policy.units import Unit
+from bot.policy.decide import decide
 from bot.protocol import Task
 from tests.pipeline.files import FULL, load, with_job
+from tests.policy.situations import facts_of
 from tests.support.needs import ROOT
 
-PINS = Pins(head_sha="a" * 40, base_branch="main", base_tip="", merge_base="", changed=None)
 FILES = {
     "every key": FULL,
     "bare baselines": with_job("benchmark: {run: a, results: b, against: [base, latest-tag]}"),
@@ -19,8 +16,8 @@ FILES = {
 
 
 def plain_task():
-    pipeline = load(with_job("strategy: {matrix: {shard: [1, 2]}}"))
-    return task_for(Unit("a", "a", pipeline.jobs["a"], {}, {}), imagine(pipeline, PINS), [])
+    facts = facts_of(with_job("strategy: {matrix: {shard: [1, 2]}}"))
+    return decide(facts).jobs[0].standing.order.task
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,7 +1,6 @@
 """The processes under test, with their services and the stand-in GitHub."""
 
 import asyncio
-import os
 import signal
 import subprocess
 import sys
@@ -20,7 +19,7 @@ from bot.fake_github import FakeGitHub
 from bot.runner.containers import RUNNER_LABEL
 from bot.sandbox.actors import Project, open_project
 from bot.sandbox.stage import stand_in
-from bot.settings import FILE_VARIABLE, PLATFORM_VARIABLES, PREFIX, Settings
+from bot.settings import Settings
 from bot.store.database import configured_store
 
 GPUS_PER_RUNNER = 3
@@ -150,9 +149,7 @@ async def open_cluster(
         )
 
         def program(name: str, variables: dict[str, str], *arguments: object) -> Program:
-            env = {k: v for k, v in os.environ.items() if not k.startswith(PREFIX)}
-            env |= dict.fromkeys(PLATFORM_VARIABLES, "") | {FILE_VARIABLE: os.devnull}
-            env |= {f"{PREFIX}{key.upper()}": value for key, value in variables.items()}
+            env = services.environment_with(variables)
             return Program([*map(str, arguments)], env, folder / f"{name}.log")
 
         for n, port in enumerate(ports):

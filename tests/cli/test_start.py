@@ -1,11 +1,5 @@
-import asyncio
-from unittest.mock import patch
-
-from click.testing import CliRunner
-
-from bot.cli.main import main
 from tests.service.pipelines import job, pipeline, states
-from tests.support.processes import flopgate
+from tests.support.processes import flopgate, flopgate_in_thread
 
 MANUAL = "flopgate (manual)"
 INPUTS = """
@@ -17,10 +11,7 @@ inputs:
 
 
 async def start(repo, *arguments):
-    """In a thread, which saves loading the server again. Only the main one may handle signals."""
-    words = ["start", repo.access.repo, *arguments]
-    with patch("bot.cli.admin.run_until_signalled", asyncio.run):
-        return await asyncio.to_thread(CliRunner().invoke, main, words, env=repo.environment)
+    return await flopgate_in_thread("start", repo.access.repo, *arguments, env=repo.environment)
 
 
 async def test_the_chosen_jobs_run_at_the_ref_with_typed_inputs_and_every_gate_open(repo):

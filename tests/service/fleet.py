@@ -1,26 +1,16 @@
 """What the tests of the fleet share."""
 
-import asyncio
 import json
-from unittest.mock import patch
 
-from click.testing import CliRunner
-
-from bot.cli.main import main
 from bot.fleet.views import fleet_view
+from tests.support.processes import flopgate_in_thread
 
 NOTE_GPUS = 'note "$FLOPGATE_JOB on $FLOPGATE_GPUS"'
 
 
 async def fleet(world, *arguments, exit_code=0):
     """Runs `flopgate fleet` on a connection of its own, as an operator would."""
-
-    def run():
-        # Only the main thread may handle signals.
-        with patch("bot.cli.admin.run_until_signalled", asyncio.run):
-            return CliRunner().invoke(main, ["fleet", *arguments], env=world.environment)
-
-    result = await asyncio.to_thread(run)
+    result = await flopgate_in_thread("fleet", *arguments, env=world.environment)
     assert result.exit_code == exit_code, result.output
     return result.output
 

@@ -7,8 +7,12 @@ import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
+
+from click.testing import CliRunner
 
 from benchmarks.services import free_ports, redis_program
+from bot.cli.main import main
 from tests.support.needs import require
 
 FLOPGATE = str(Path(sys.executable).with_name("flopgate"))
@@ -37,6 +41,12 @@ async def flopgate(*arguments, env=None, stdin=b""):
     )
     output, errors = await process.communicate(stdin)
     return Finished(process.returncode, output.decode(), errors.decode())
+
+
+async def flopgate_in_thread(*arguments, env):
+    """Saves loading the server again. Only the main thread may handle signals."""
+    with patch("bot.cli.admin.run_until_signalled", asyncio.run):
+        return await asyncio.to_thread(CliRunner().invoke, main, arguments, env=env)
 
 
 @asynccontextmanager
