@@ -11,6 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from bot.pipeline.fields import (
+    MAX_GPUS,
     MAX_MINUTES,
     Env,
     Flag,
@@ -168,6 +169,22 @@ class Permissions(Section):
     """The least time between runs that a person without write access starts."""
 
 
+class ActionsRunner(Section):
+    labels: OneOrMore[NonEmptyText] = Field(default_factory=list)
+    """A workflow's job is served if its `runs-on` asks for no other label than these."""
+    group: NonEmptyText | None = None
+    """The organisation's runner group to register in."""
+    runs_on: OneOrMore[NonEmptyText] = Field(default_factory=list)
+    """Labels that Flopgate's machine must all have."""
+    gpus: Annotated[
+        Annotated[int, Field(ge=0, le=MAX_GPUS)] | Literal["all"],
+        expecting(f"a whole number from 0 to {MAX_GPUS}, or `all`"),
+    ] = "all"
+    """How many GPUs the job has to itself. With `all` it has the whole machine."""
+    gate: NonEmptyText | None = None
+    """On a pull request, the job runs only while this gate is open."""
+
+
 class Pipeline(Section):
     """The file `.github/flopgate.yml`."""
 
@@ -193,7 +210,9 @@ class Pipeline(Section):
     env: Env = Field(default_factory=dict)
     """Variables for every job."""
     defaults: Defaults = Defaults()
-    jobs: dict[str, Job]
+    actions_runners: list[ActionsRunner] = Field(default_factory=list)
+    """The jobs of Actions workflows that run on Flopgate's machines. Read on the default branch."""
+    jobs: dict[str, Job] = Field(default_factory=dict)
 
 
 class _ForEditors(GenerateJsonSchema):

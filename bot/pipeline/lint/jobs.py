@@ -28,8 +28,9 @@ _NOT_ON_A_RUNNER = {
 
 
 def job_mistakes(pipeline: Pipeline) -> Iterator[Mistake]:
-    if not pipeline.jobs:
-        yield Mistake(("jobs",), "`jobs` is empty. Add a job.", relies_on=("jobs",))
+    if not (pipeline.jobs or "actions-runners" in common.written_keys(pipeline)):
+        state = "empty" if "jobs" in common.written_keys(pipeline) else "missing"
+        yield Mistake(("jobs",), f"`jobs` is {state}. Add a job.", relies_on=("jobs",))
     yield from common.repeated_names(
         "a job", ((job_id, ("jobs", job_id)) for job_id in pipeline.jobs)
     )

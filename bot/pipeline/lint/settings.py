@@ -1,10 +1,11 @@
-"""Checks of triggers, inputs, aliases and empty keys."""
+"""Checks of triggers, inputs, aliases, Actions runners and empty keys."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from bot.pipeline.command_names import BUILT_IN_NAMES, gate_command_name
 from bot.pipeline.expressions.analysis import Location, leaves
+from bot.pipeline.expressions.parser import OPEN
 from bot.pipeline.inputs import InputError, input_values
 from bot.pipeline.lint import common
 from bot.pipeline.messages import quoted, suggestion
@@ -39,6 +40,7 @@ def setting_mistakes(pipeline: Pipeline) -> Iterator[Mistake]:
     for index, schedule in enumerate(pipeline.on.schedule):
         yield from _trigger(pipeline, schedule, "schedule", ("on", "schedule", index))
     yield from _aliases(pipeline)
+    yield from _actions_runners(pipeline)
 
 
 def _empty_keys(pipeline: Pipeline) -> Iterator[Mistake]:
@@ -98,3 +100,25 @@ def _aliases(pipeline: Pipeline) -> Iterator[Mistake]:
             else:
                 message = f"There is no command {quoted(name)}. {suggestion(name, known)}"
             yield Mistake(("aliases", alias, index), message, relies_on=("gates",))
+
+
+def _actions_runners(pipeline: Pipeline) -> Iterator[Mistake]:
+    if "actions-runners" in common.written_keys(pipeline) and not pipeline.actions_runners:
+        message = "`actions-runners` is empty. Add a set of labels, or remove it."
+        yield Mistake(("actions-runners",), message, relies_on=("actions-runners",))
+    seen = set()
+    for index, entry in enumerate(pipeline.actions_runners):
+        at = ("actions-runners", index)
+        identity = frozenset(map(str.casefold, entry.labels)), (entry.group or "").casefold()
+        if not (entry.labels or entry.group):
+            message = "Add `labels`: what a workflow's job asks for in its `runs-on`."
+            yield Mistake(at, message, relies_on=at)
+        elif identity in seen:
+            yield Mistake(at, "An earlier entry has the same labels. Remove one.", relies_on=at)
+        seen.add(identity)
+        if entry.gate:
+            yield from common.unknown_gate(pipeline, entry.gate, (*at, "gate"))
+        for key, value in leaves(entry):
+            if isinstance(value, str) and OPEN in value:
+                message = "An expression cannot stand here. Write each value out."
+                yield Mistake((*at, *key), message)
