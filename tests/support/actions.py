@@ -1,8 +1,19 @@
-"""Plays the Actions runner against the fake."""
+"""Plays the Actions runner against the fake, or finds the real one."""
 
 import json
 from dataclasses import dataclass
 from typing import Any
+
+from bot.devtools.actions_runner import RunnerUnavailableError, installed_runner
+from tests.support.needs import require
+
+
+def runner_program():
+    """The folder of GitHub's real runner program. Without it, the test is skipped."""
+    try:
+        return installed_runner()
+    except RunnerUnavailableError as error:
+        return require(False, f"GitHub's runner program ({error})")
 
 
 def workflow(jobs="{test: {}}", on="{workflow_dispatch: {inputs: {sha: , base: , leg: }}}"):

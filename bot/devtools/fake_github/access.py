@@ -34,6 +34,12 @@ class TokenScope:
         return self.narrowed_to or self.installation.repositories
 
     def allows(self, permission: str, level: str) -> bool:
+        """A token gains no permission after it is made, but loses one that is taken away."""
+        installation = self.installation
+        if installation.accepted is not None and not reaches(
+            LEVELS, installation.granted.get(permission), level
+        ):
+            return False
         return reaches(LEVELS, self.permissions.get(permission), level)
 
 
@@ -62,6 +68,16 @@ class Caller:
         else:
             _authorize_user(self.account, repository, required)
 
+    def authorize_in_organisation(self, organisation: Account, required: Requirement) -> None:
+        """Only an installation can pass: the fake has no owners of organisations."""
+        if self.account is None or self.is_jwt:
+            raise ApiError(401, "Bad credentials" if self.account else "Requires authentication")
+        if self.grant is None:
+            raise ApiError(403, "You must be an org admin")
+        is_theirs = self.grant.installation.account is organisation
+        if not (is_theirs and self.grant.allows(required.permission, required.level)):
+            raise _not_accessible(required)
+
 
 def _authorize_installation(grant: TokenScope, repository: FakeRepo, required: Requirement) -> None:
     if repository in grant.repositories:
@@ -71,8 +87,12 @@ def _authorize_installation(grant: TokenScope, repository: FakeRepo, required: R
     else:
         allowed = required.is_public
     if not allowed:
-        accepted = {"X-Accepted-GitHub-Permissions": f"{required.permission}={required.level}"}
-        raise ApiError(403, "Resource not accessible by integration", headers=accepted)
+        raise _not_accessible(required)
+
+
+def _not_accessible(required: Requirement) -> ApiError:
+    accepted = {"X-Accepted-GitHub-Permissions": f"{required.permission}={required.level}"}
+    return ApiError(403, "Resource not accessible by integration", headers=accepted)
 
 
 def _authorize_user(user: Account | None, repository: FakeRepo, required: Requirement) -> None:

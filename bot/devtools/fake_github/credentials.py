@@ -49,7 +49,7 @@ class TokenIssuer:
         permissions: dict[str, str] | None = None,
         narrowed_to: list[FakeRepo] | None = None,
     ) -> tuple[str, TokenScope]:
-        granted = {"metadata": "read", **(permissions or installation.app.granted)}
+        granted = {"metadata": "read", **(permissions or installation.granted)}
         grant = TokenScope(installation, granted, narrowed_to, now() + TOKEN_LIFETIME)
         # Long and dotted like GitHub's newer tokens, so that nothing relies on 40 characters.
         token = f"ghs_{installation.app.id}_" + ".".join(secrets.token_urlsafe(24) for _ in "jwt")

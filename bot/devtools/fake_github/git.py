@@ -132,6 +132,9 @@ class BareRepository:
     async def blob(self, sha: str) -> bytes:
         return await self._cached("cat-file", "blob", sha)
 
+    async def archive(self, sha: str, *options: str) -> bytes:
+        return await self._run("archive", "--format=tar.gz", *options, sha)
+
     async def fast_import(self, stream: bytes) -> None:
         await self._run("fast-import", "--quiet", "--date-format=now", stdin=stream)
         await self.reload_refs()

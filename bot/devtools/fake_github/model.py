@@ -79,6 +79,17 @@ class Installation(Entity):
     bot: Account
     account: Account
     repositories: list[FakeRepo]
+    accepted: dict[str, str] | None = None  # its permissions, if they are not the App's
+
+    @property
+    def granted(self) -> dict[str, str]:
+        granted = (
+            self.app.granted if self.accepted is None else {"metadata": "read", **self.accepted}
+        )
+        if self.account.type == "User":  # Only an organisation can grant these.
+            theirs = ("members", "organization_")
+            return {name: level for name, level in granted.items() if not name.startswith(theirs)}
+        return granted
 
 
 @dataclass(eq=False)

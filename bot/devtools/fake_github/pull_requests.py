@@ -6,7 +6,7 @@ Callers of a coroutine here hold `ref_lock`.
 from dataclasses import replace
 from itertools import pairwise
 
-from bot.devtools.fake_github import merge_queue, workflow_runs
+from bot.devtools.fake_github import merge_queue, triggers
 from bot.devtools.fake_github.errors import invalid
 from bot.devtools.fake_github.git import NO_COMMIT
 from bot.devtools.fake_github.git_output import GitComparison
@@ -26,10 +26,11 @@ from bot.devtools.fake_github.payloads.pulls import pull_json, stack_json
 from bot.devtools.fake_github.state import GitHubState
 
 
-def emit(state: GitHubState, pull: FakePull, action: str, sender: Account, **more: object) -> None:
+def emit(state: GitHubState, pull: FakePull, action: str, sender: Account, **more: object) -> Json:
     pull.updated_at = now()
     payload = {"action": action, "number": pull.number, "pull_request": pull_json(pull), **more}
     state.emit("pull_request", pull.repository, sender, payload)
+    return payload
 
 
 def tip_of(repository: FakeRepo, branch: str, field: str) -> BranchTip:
@@ -61,8 +62,7 @@ async def validate_branches(base: BranchTip, head: BranchTip) -> GitComparison:
 async def publish(state: GitHubState, pull: FakePull) -> None:
     _set_tips(pull, pull.base, pull.head, pull.comparison)
     pull.repository.pulls[pull.number] = pull
-    emit(state, pull, "opened", pull.author)
-    await workflow_runs.start_for_pull(state, pull, "opened", pull.author)
+    await triggers.on_pull(state, pull, pull.author, emit(state, pull, "opened", pull.author))
 
 
 async def synchronize(state: GitHubState, pull: FakePull, sha: str, sender: Account) -> None:
@@ -74,8 +74,8 @@ async def synchronize(state: GitHubState, pull: FakePull, sha: str, sender: Acco
         return
     await merge_queue.dequeue(state, pull)
     _set_tips(pull, base, head, comparison)
-    emit(state, pull, "synchronize", sender, before=before, after=sha)
-    await workflow_runs.start_for_pull(state, pull, "synchronize", sender)
+    payload = emit(state, pull, "synchronize", sender, before=before, after=sha)
+    await triggers.on_pull(state, pull, sender, payload)
 
 
 async def retarget(state: GitHubState, pull: FakePull, branch: str) -> Json:
@@ -103,8 +103,7 @@ async def reopen(state: GitHubState, pull: FakePull, sender: Account) -> None:
     head = tip_of(pull.head.repository, pull.head.branch, "state")
     _set_tips(pull, base, head, await validate_branches(base, head))
     pull.closed_at = None
-    emit(state, pull, "reopened", sender)
-    await workflow_runs.start_for_pull(state, pull, "reopened", sender)
+    await triggers.on_pull(state, pull, sender, emit(state, pull, "reopened", sender))
 
 
 def set_draft(state: GitHubState, pull: FakePull, draft: bool, sender: Account) -> None:
@@ -156,7 +155,8 @@ async def detect_pushes(state: GitHubState, repository: FakeRepo, pusher: Accoun
 
 async def after_push(state: GitHubState, update: RefUpdate, pusher: Account) -> None:
     update.repository.pushed_at = now()
-    state.emit("push", update.repository, pusher, push_json(update, pusher))
+    payload = push_json(update, pusher)
+    state.emit("push", update.repository, pusher, payload)
     for pull in [pull for each in state.repositories for pull in each.open_pulls]:
         is_head = pull.head.follows(update.repository, update.ref)
         if not is_head and not pull.base.follows(update.repository, update.ref):
@@ -167,6 +167,7 @@ async def after_push(state: GitHubState, update: RefUpdate, pusher: Account) -> 
             await synchronize(state, pull, update.after, pusher)
         else:
             await _base_moved(state, pull, update, pusher)
+    await triggers.on_push(state, update, pusher, payload)
 
 
 async def _base_moved(

@@ -8,6 +8,7 @@ from typing import Self
 
 from aiohttp import web
 
+from bot.devtools.fake_github.actions_service.broker import Broker
 from bot.devtools.fake_github.browser.pages import Pages
 from bot.devtools.fake_github.model import ROLES, FakeApp, FakeRepo, SiteUrls
 from bot.devtools.fake_github.rest.gateway import Gateway
@@ -25,7 +26,8 @@ class FakeGitHub:
         self.web_url = state.site.web_url
         self.state = state
         self.gateway = Gateway(state, api_prefix)
-        self.web_routes = [*Pages(state).routes(), *git_routes(state)]
+        self.broker = Broker(state)
+        self.web_routes = [*self.broker.routes(), *Pages(state).routes(), *git_routes(state)]
 
     @classmethod
     @asynccontextmanager
@@ -50,6 +52,7 @@ class FakeGitHub:
                 async with state.webhooks.delivering():
                     yield github
             finally:
+                await github.broker.close()
                 await runner.cleanup()
 
     def add_user(self, login: str) -> str:
@@ -63,8 +66,9 @@ class FakeGitHub:
         roles: Mapping[str, str] | None = None,
         files: Mapping[str, str | bytes] | None = None,
         private: bool = False,
+        install: bool = True,
     ) -> None:
-        """Creates a repository whose `main` holds the files, and installs the App on it."""
+        """Creates a repository whose `main` holds the files, by default with the App on it."""
         login, name = full_name.split("/")
         owner = self.state.account(login, "Organization")  # unless `add_user` made it
         repository = FakeRepo(owner, name, self.state.new_storage(owner, name), private)
@@ -72,7 +76,8 @@ class FakeGitHub:
         self.state.repositories.append(repository)
         for user, role in (roles or {}).items():
             self.set_role(full_name, user, role)
-        self.state.install(repository)
+        if install:
+            self.state.install(repository)
 
     async def fork(self, full_name: str, login: str) -> str:
         """Returns the full name of the fork, on which the App is not installed."""

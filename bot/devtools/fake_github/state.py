@@ -11,10 +11,11 @@ from bot.devtools.fake_github.model import Account, FakeApp, FakeRepo, Installat
 from bot.devtools.fake_github.payloads import node_id
 from bot.devtools.fake_github.payloads.accounts import (
     account_json,
+    envelope_json,
     installation_json,
-    repository_json,
     repository_name_json,
 )
+from bot.devtools.fake_github.runners import RunnersState
 from bot.devtools.fake_github.webhooks import Webhooks
 from bot.devtools.fake_github.workflows import ActionsState
 
@@ -26,6 +27,7 @@ class GitHubState:
         self.credentials = TokenIssuer()
         self.webhooks = Webhooks(app)
         self.actions = ActionsState()
+        self.runners = RunnersState()
         self.accounts: dict[str, Account] = {}  # by lower-case login
         self.repositories: list[FakeRepo] = []
         self.installations: list[Installation] = []
@@ -77,15 +79,19 @@ class GitHubState:
         payload |= {"installation": installation_json(installation), "sender": account_json(owner)}
         self.webhooks.produce(event, {**payload, "requester": None})
 
+    def set_permissions(self, login: str, permissions: dict[str, str]) -> None:
+        """Gives that owner's installation these permissions, whatever the App asks for."""
+        owner = self.account(login)
+        installation = found(next((i for i in self.installations if i.account is owner), None))
+        installation.accepted = dict(permissions)
+        about = {"installation": installation_json(installation), "sender": account_json(owner)}
+        self.webhooks.produce("installation", {"action": "new_permissions_accepted", **about})
+
     def emit(self, event: str, repository: FakeRepo, sender: Account, payload: Json) -> None:
         """Produces a webhook, if the App is installed where the event happened."""
         if installation := self.installation_on(repository, self.app):
-            envelope = {
-                "installation": {"id": installation.id, "node_id": node_id(installation)},
-                "repository": repository_json(repository),
-                "sender": account_json(sender),
-            }
-            self.webhooks.produce(event, envelope | payload)
+            ours = {"installation": {"id": installation.id, "node_id": node_id(installation)}}
+            self.webhooks.produce(event, ours | envelope_json(repository, sender) | payload)
 
     def new_storage(self, owner: Account, name: str) -> BareRepository:
         if self.find_repository(f"{owner.login}/{name}"):

@@ -50,9 +50,6 @@ def app_json(account: Account) -> Json | None:
 
 def installation_json(installation: Installation) -> Json:
     app, account, site = installation.app, installation.account, installation.account.site
-    permissions = app.granted
-    if account.type == "User":  # It has no members, so it cannot grant that.
-        permissions.pop("members", None)
     return {
         "id": installation.id,
         "app_id": app.id,
@@ -66,7 +63,7 @@ def installation_json(installation: Installation) -> Json:
         "target_id": account.id,
         "target_type": account.type,
         "repository_selection": "selected",
-        "permissions": permissions,
+        "permissions": installation.granted,
         "events": list(app.events),
         "access_tokens_url": f"{site.api_url}/app/installations/{installation.id}/access_tokens",
         "repositories_url": f"{site.api_url}/installation/repositories",
@@ -108,6 +105,11 @@ def repository_name_json(repository: FakeRepo) -> Json:
         "full_name": repository.full_name,
         "private": repository.private,
     }
+
+
+def envelope_json(repository: FakeRepo, sender: Account) -> Json:
+    """What every event in a repository carries."""
+    return {"repository": repository_json(repository), "sender": account_json(sender)}
 
 
 def repository_json(repository: FakeRepo) -> Json:

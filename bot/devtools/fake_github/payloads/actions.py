@@ -3,6 +3,7 @@
 from bot.devtools.fake_github.model import Json
 from bot.devtools.fake_github.payloads import dates, ids, node_id, timestamp
 from bot.devtools.fake_github.payloads.accounts import account_json, repository_json
+from bot.devtools.fake_github.payloads.checks import minimal_pull_json
 from bot.devtools.fake_github.payloads.commits import simple_commit_json
 from bot.devtools.fake_github.workflows import FakeArtifact, FakeJob, FakeRun, FakeWorkflow
 
@@ -23,23 +24,24 @@ def workflow_json(workflow: FakeWorkflow) -> Json:
 
 def run_json(run: FakeRun) -> Json:
     """As on GitHub, the inputs are not among what it tells."""
-    attempt, repository = len(run.attempts), run.repository
+    attempt, repository, trigger = len(run.attempts), run.repository, run.trigger
     return {
         **ids(run),
         **dict.fromkeys(["name", "display_title"], run.definition.name),
         "path": run.workflow.path,
-        "event": run.event,
+        "event": trigger.event,
         "status": run.status,
         "conclusion": run.conclusion,
         "run_number": run.number,
         "run_attempt": attempt,
-        "head_branch": run.branch,
+        "head_branch": trigger.branch,
         "head_sha": run.commit.sha,
         "head_commit": simple_commit_json(run.commit),
-        **dict.fromkeys(["actor", "triggering_actor"], account_json(run.actor)),
+        "actor": account_json(trigger.actor),
+        "triggering_actor": account_json(run.triggering_actor),
         "repository": repository_json(repository),
-        "head_repository": repository_json(run.head_repository),
-        "pull_requests": [],
+        "head_repository": repository_json(trigger.head_repository),
+        "pull_requests": _pull_requests(run),
         "workflow_id": run.workflow.id,
         "workflow_url": f"{repository.url}/actions/workflows/{run.workflow.id}",
         "check_suite_id": run.suite.id,
@@ -58,8 +60,16 @@ def run_json(run: FakeRun) -> Json:
     }
 
 
-def job_json(run: FakeRun, job: FakeJob) -> Json:
-    check = job.check
+def _pull_requests(run: FakeRun) -> list[Json]:
+    """The open ones of the run's branch, as they are now. GitHub lists none for a fork."""
+    if run.trigger.head_repository is not run.repository:
+        return []
+    ref, pulls = f"refs/heads/{run.trigger.branch}", run.repository.open_pulls
+    return [minimal_pull_json(pull) for pull in pulls if pull.head.follows(run.repository, ref)]
+
+
+def job_json(job: FakeJob) -> Json:
+    run, check, runner = job.run, job.check, job.runner
     return {
         **ids(check),
         "name": check.name,
@@ -69,14 +79,17 @@ def job_json(run: FakeRun, job: FakeJob) -> Json:
         "run_url": run.url,
         "run_attempt": job.run_attempt,
         "workflow_name": run.definition.name,
-        "head_branch": run.branch,
+        "head_branch": run.trigger.branch,
         "head_sha": run.commit.sha,
         "url": f"{run.repository.url}/actions/jobs/{check.id}",
         "html_url": check.details_url,
         "check_run_url": f"{run.repository.url}/check-runs/{check.id}",
-        "steps": [],
-        "labels": [],
-        **dict.fromkeys(["runner_id", "runner_name", "runner_group_id", "runner_group_name"]),
+        "steps": job.steps,
+        "labels": job.leg.labels,
+        "runner_id": runner and runner.id,
+        "runner_name": runner and runner.name,
+        "runner_group_id": runner and runner.group.id,
+        "runner_group_name": runner and runner.group.name,
         "created_at": timestamp(check.created_at),
         "started_at": timestamp(check.started_at),
         "completed_at": timestamp(check.completed_at),

@@ -2,7 +2,15 @@
 
 from urllib.parse import quote
 
-from bot.devtools.fake_github.model import BranchTip, CheckRun, CheckSuite, FakeRepo, Json, Status
+from bot.devtools.fake_github.model import (
+    BranchTip,
+    CheckRun,
+    CheckSuite,
+    FakePull,
+    FakeRepo,
+    Json,
+    Status,
+)
 from bot.devtools.fake_github.payloads import dates, ids, timestamp
 from bot.devtools.fake_github.payloads.accounts import account_json, app_json, app_url
 from bot.devtools.fake_github.payloads.commits import simple_commit_json
@@ -101,16 +109,20 @@ def _head_branch(suite: CheckSuite) -> str | None:
 def _pull_requests(suite: CheckSuite) -> list[Json]:
     """GitHub leaves out those that come from forks."""
     return [
-        {
-            "id": pull.id,
-            "number": pull.number,
-            "url": f"{suite.repository.url}/pulls/{pull.number}",
-            "head": _tip_json(pull.head),
-            "base": _tip_json(pull.base),
-        }
+        minimal_pull_json(pull)
         for pull in suite.repository.open_pulls
         if pull.head.sha == suite.commit.sha and pull.head.repository is suite.repository
     ]
+
+
+def minimal_pull_json(pull: FakePull) -> Json:
+    return {
+        "id": pull.id,
+        "number": pull.number,
+        "url": f"{pull.repository.url}/pulls/{pull.number}",
+        "head": _tip_json(pull.head),
+        "base": _tip_json(pull.base),
+    }
 
 
 def _tip_json(tip: BranchTip) -> Json:

@@ -37,12 +37,16 @@ async def get_installation(call: ApiCall) -> ApiReply:
     return ApiReply(installation_json(found(call.state.installation_on(repository, app))))
 
 
+@routes.on("GET", "/app/installations/{id}")
+async def get_installation_by_id(call: ApiCall) -> ApiReply:
+    return ApiReply(installation_json(_installation(call)))
+
+
 @routes.on("POST", "/app/installations/{id}/access_tokens")
 async def create_token(call: ApiCall) -> ApiReply:
-    installation = found(next((each for each in _installations(call) if each.id == call.id), None))
-    wanted = call.body(NewToken)
+    installation, wanted = _installation(call), call.body(NewToken)
     for name, level in wanted.permissions.items():
-        if level not in LEVELS or not reaches(LEVELS, installation.app.granted.get(name), level):
+        if level not in LEVELS or not reaches(LEVELS, installation.granted.get(name), level):
             raise ApiError(422, "The permissions requested are not granted to this installation.")
     chosen = _chosen_repositories(installation, wanted)
     issue = call.state.credentials.installation_token
@@ -100,6 +104,10 @@ def _calling_grant(call: ApiCall) -> TokenScope:
 def _installations(call: ApiCall) -> list[Installation]:
     app = _calling_app(call)
     return [each for each in call.state.installations if each.app is app]
+
+
+def _installation(call: ApiCall) -> Installation:
+    return found(next((each for each in _installations(call) if each.id == call.id), None))
 
 
 def _chosen_repositories(installation: Installation, wanted: NewToken) -> list[FakeRepo]:

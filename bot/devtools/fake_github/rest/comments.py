@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from bot.devtools.fake_github import triggers
 from bot.devtools.fake_github.access import Requirement
 from bot.devtools.fake_github.errors import found, invalid
 from bot.devtools.fake_github.model import IssueComment, Reaction, Review, now
@@ -69,7 +70,7 @@ async def list_repository_comments(call: ApiCall) -> ApiReply:
 async def create_comment(call: ApiCall) -> ApiReply:
     comment = IssueComment(call.pull(PARTICIPATE), call.actor, call.body(CommentBody).body)
     comment.pull.repository.comments[comment.id] = comment
-    _emit(call, comment, "created")
+    await _emit(call, comment, "created")
     return ApiReply(comment_json(comment), 201)
 
 
@@ -84,7 +85,7 @@ async def update_comment(call: ApiCall) -> ApiReply:
     if body != comment.body:
         changes = {"body": {"from": comment.body}}
         comment.body, comment.updated_at = body, now()
-        _emit(call, comment, "edited", changes=changes)
+        await _emit(call, comment, "edited", changes=changes)
     return ApiReply(comment_json(comment))
 
 
@@ -92,7 +93,7 @@ async def update_comment(call: ApiCall) -> ApiReply:
 async def delete_comment(call: ApiCall) -> ApiReply:
     comment = _changeable_comment(call)
     del comment.pull.repository.comments[comment.id]
-    _emit(call, comment, "deleted")
+    await _emit(call, comment, "deleted")
     return ApiReply(status=204)
 
 
@@ -123,11 +124,12 @@ def _changeable_comment(call: ApiCall) -> IssueComment:
     return comment
 
 
-def _emit(call: ApiCall, comment: IssueComment, action: str, **more: object) -> None:
+async def _emit(call: ApiCall, comment: IssueComment, action: str, **more: object) -> None:
     pull = comment.pull
     pull.updated_at = now()
     payload = {"action": action, "issue": issue_json(pull), "comment": comment_json(comment)}
-    call.state.emit("issue_comment", pull.repository, call.actor, {**payload, **more})
+    call.state.emit("issue_comment", pull.repository, call.actor, payload | more)
+    await triggers.on_comment(call.state, pull.repository, call.actor, payload | more)
 
 
 class NewReview(Body):

@@ -19,6 +19,7 @@ from bot.devtools.fake_github.rest import (
     git_data,
     labels,
     pulls,
+    runners,
     sandbox,
 )
 from bot.devtools.fake_github.rest.call import ApiCall, ApiReply, Route
@@ -27,7 +28,19 @@ from bot.devtools.fake_github.state import GitHubState
 API_VERSION = "2022-11-28"
 
 # `contents` comes last: its `commits/{ref}` would take the routes below that path.
-_MODULES = accounts, actions, apps, checks, comments, git_data, labels, pulls, sandbox, contents
+_MODULES = (
+    accounts,
+    actions,
+    apps,
+    checks,
+    comments,
+    git_data,
+    labels,
+    pulls,
+    runners,
+    sandbox,
+    contents,
+)
 
 
 class Gateway:

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from bot.devtools.fake_github import pull_requests
+from bot.devtools.fake_github import pull_requests, triggers
 from bot.devtools.fake_github.access import Requirement
 from bot.devtools.fake_github.errors import ApiError, invalid
-from bot.devtools.fake_github.model import FakePull, Label, LabelEvent
+from bot.devtools.fake_github.model import FakePull, Json, Label, LabelEvent
 from bot.devtools.fake_github.payloads.pulls import label_event_json, label_json
 from bot.devtools.fake_github.rest.call import REPOSITORY, ApiCall, ApiReply, Body, Routes
 from bot.devtools.fake_github.rest.pulls import READ, TRIAGE
@@ -60,13 +60,13 @@ async def list_labels(call: ApiCall) -> ApiReply:
 
 @routes.on("POST", "/issues/{number}/labels")
 async def add_labels(call: ApiCall) -> ApiReply:
-    pull = call.pull(TRIAGE)
+    pull, events = call.pull(TRIAGE), []
     for name in call.body(NewLabels).labels:
         label = pull.repository.labels.setdefault(name.lower(), Label(name))
         if label not in pull.labels:
             pull.labels.append(label)
-            _record(call, pull, "labeled", label)
-    return _all_labels(pull)
+            events.append(_record(call, pull, "labeled", label))
+    return await _after_change(call, pull, events)
 
 
 @routes.on("DELETE", "/issues/{number}/labels/{name...}")
@@ -76,8 +76,7 @@ async def remove_label(call: ApiCall) -> ApiReply:
     if label is None or label not in pull.labels:
         raise ApiError(404, "Label does not exist")
     pull.labels.remove(label)
-    _record(call, pull, "unlabeled", label)
-    return _all_labels(pull)
+    return await _after_change(call, pull, [_record(call, pull, "unlabeled", label)])
 
 
 @routes.on("GET", "/issues/{number}/events")
@@ -86,11 +85,15 @@ async def list_events(call: ApiCall) -> ApiReply:
     return call.page(pull.label_events, partial(label_event_json, pull.repository))
 
 
-def _record(call: ApiCall, pull: FakePull, action: str, label: Label) -> None:
+def _record(call: ApiCall, pull: FakePull, action: str, label: Label) -> Json:
     pull.label_events.append(LabelEvent(action, label, call.actor))
     shown = label_json(pull.repository, label)
-    pull_requests.emit(call.state, pull, action, call.actor, label=shown)
+    return pull_requests.emit(call.state, pull, action, call.actor, label=shown)
 
 
-def _all_labels(pull: FakePull) -> ApiReply:
-    return ApiReply([label_json(pull.repository, label) for label in pull.labels])
+async def _after_change(call: ApiCall, pull: FakePull, events: list[Json]) -> ApiReply:
+    reply = ApiReply([label_json(pull.repository, label) for label in pull.labels])
+    async with call.state.ref_lock:
+        for payload in events:
+            await triggers.on_pull(call.state, pull, call.actor, payload)
+    return reply

@@ -138,14 +138,14 @@ class NewArtifact(Body):
 
 @routes.on("GET", RUN + "/inputs")
 async def get_inputs(call: ApiCall) -> ApiReply:
-    return ApiReply(run_of(call, READ).inputs)
+    return ApiReply(run_of(call, READ).trigger.inputs)
 
 
 @routes.on("POST", RUN + "/jobs")
 async def move_job(call: ApiCall) -> ApiReply:
     run, move = run_of(call, WRITE), call.body(JobUpdate)
     job = found(run.jobs.get(move.name), f"No job {move.name} is queued")
-    workflow_runs.update_job(call.state, run, job, move.state)
+    workflow_runs.update_job(call.state, job, move.state)
     return ApiReply(status=204)
 
 
@@ -165,10 +165,16 @@ async def upload(call: ApiCall) -> ApiReply:
 
 @routes.on("GET", "/downloads/{key}")
 async def download(call: ApiCall) -> ApiReply:
-    artifact, good_until = found(call.state.actions.downloads.get(call.params["key"]))
+    content, good_until = found(call.state.actions.downloads.get(call.params["key"]))
     if call.caller.account or now() > good_until:
         raise ApiError(403, "The link has expired, or came with credentials meant for GitHub")
-    return ApiReply(artifact.content)
+    return ApiReply(content)
+
+
+@routes.on("GET", "/runner-downloads/{filename}")
+async def download_runner(call: ApiCall) -> ApiReply:
+    offered = {each.filename: each.content for each in call.state.runners.downloads}
+    return ApiReply(found(offered.get(call.params["filename"])))
 
 
 def _zipped(files: dict[str, str]) -> bytes:
