@@ -10,6 +10,7 @@ import click
 
 # Each command's module and summary. A module is imported only to run its command.
 COMMANDS = {
+    "adopt": ("adopt", "Print a pipeline file that serves Actions workflows as they are."),
     "audit": ("runs", "Print the latest commands and operators' changes, as JSON lines."),
     "check": ("check", "Report every mistake in a pipeline file, by line."),
     "compare": ("results", "Judge head's benchmark results against base's."),

@@ -9,7 +9,9 @@ from bot.importer.workflow import Keys, Workflow, as_list
 from bot.pipeline.expressions.analysis import leaves
 from bot.pipeline.messages import listed, quoted
 
-_HOSTED = re.compile(r"(ubuntu|windows|macos)-(latest|slim|[\d.]+)(-arm|-large|-xlarge)?", re.I)
+HOSTED = re.compile(
+    r"(ubuntu|windows|macos)-(latest|slim|[\d.]+)(-arm|-intel|-x?large|-vs\d+)?", re.I
+)
 _GPU_OPTION = re.compile(
     r"""\s*--gpus(?:=|\s+)["']*(?:(all|\d{1,3})|device=([\w,-]+))["']*(?!\S)"""
 )
@@ -29,7 +31,7 @@ _GPU_COMMAND = re.compile(r"(nvidia|rocm|amd)-smi|--gpus\b|/dev/kfd|" + _DEVICE_
 
 def on_own_runner(job: DraftJob) -> bool:
     """Rather than on one of GitHub's, which have no GPU."""
-    return not _is_a_call(job) and not all(map(_HOSTED.fullmatch, _possible_labels(job)))
+    return not _is_a_call(job) and not all(map(HOSTED.fullmatch, _possible_labels(job)))
 
 
 def _is_a_call(job: DraftJob) -> bool:

@@ -118,16 +118,8 @@ def _test(part: DraftPart, event: str, filters: Keys) -> Node:
     """A workflow's filter as a condition. Where there is none, its jobs are marked."""
     tests = []
     for key, patterns in filters.items():
-        matched: Node | None = FALSE
-        for pattern in map(str, patterns):
-            if not matched or not (test := _matches(event, pattern.removeprefix("!"))):
-                matched = None
-            elif pattern.startswith("!"):
-                matched = expr.all_of(matched, expr.negated(test))
-            else:
-                matched = expr.any_of(matched, test)
-        if matched:
-            tests.append(expr.negated(matched, unless=not key.endswith("-ignore")))
+        if test := ref_test(event, key, patterns):
+            tests.append(test)
             continue
         reason = (
             f"The workflows have different {quoted(key)} for {quoted(event)}, and these cannot "
@@ -136,6 +128,19 @@ def _test(part: DraftPart, event: str, filters: Keys) -> Node:
         for job in (job for job in part.jobs if event in job.events):
             job.mark(reason, part.workflow.line("on", event, key), {key: patterns})
     return expr.all_of(*tests)
+
+
+def ref_test(event: str, key: str, patterns: list[str]) -> Node | None:
+    """A filter of branches or tags as a condition. None if no condition says the same."""
+    matched: Node = FALSE
+    for pattern in map(str, patterns):
+        if not (test := _matches(event, pattern.removeprefix("!"))):
+            return None
+        if pattern.startswith("!"):
+            matched = expr.all_of(matched, expr.negated(test))
+        else:
+            matched = expr.any_of(matched, test)
+    return expr.negated(matched, unless=not key.endswith("-ignore"))
 
 
 def _limit(part: DraftPart, event: str, wanted: Node) -> None:

@@ -16,7 +16,7 @@ from bot.pipeline.messages import quoted
 Keys = dict[str, Any]
 """A YAML mapping, as it was read or as it will be written."""
 
-_TOP_LEVEL_KEYS = "name run-name on env defaults concurrency permissions jobs"
+_TOP_LEVEL_KEYS = "name run-name description on env defaults concurrency permissions jobs"
 _FLATTENED = re.compile(r"^([\t| ]{0,8})jobs:[| \r]*\n\1\w", re.MULTILINE)
 _FIRST_KEY = re.compile(r"""["']?(name|on)["']?:""")
 _YAML_START = re.compile(r"""\s*(#|$|---|%|["']?[\w-]+["']?:)""")

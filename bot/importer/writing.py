@@ -33,7 +33,7 @@ def _job_keys(job: DraftJob) -> Keys:
 
 
 def pipeline_text(settings: Keys, jobs: list[DraftJob]) -> str:
-    sections = [_yaml(_styled({key: value})) for key, value in settings.items()]
+    sections = [yaml_text({key: value}) for key, value in settings.items()]
     return "\n".join([*sections, "jobs:\n" + "\n".join(map(_job_text, jobs))])
 
 
@@ -41,9 +41,13 @@ def _job_text(job: DraftJob) -> str:
     keys = _styled(_job_keys(job))
     for index, step in enumerate(job.steps):
         if step.replaces:
-            original = _yaml(_styled(step.replaces))
+            original = yaml_text(step.replaces)
             keys["steps"].yaml_set_comment_before_after_key(index, original, _STEP_INDENT)
     return _yaml({"jobs": {job.id: keys}}).removeprefix("jobs:\n")
+
+
+def yaml_text(keys: Keys) -> str:
+    return _yaml(_styled(keys))
 
 
 def _styled(value: Any) -> Any:
