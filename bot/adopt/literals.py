@@ -26,7 +26,7 @@ def literals(workflow: Workflow, job: Keys, key: str, *, as_output: bool) -> Val
     found = []
     for suffix, text in texts:
         value = _VALUE + _YAML_VALUE * (suffix in (".yml", ".yaml"))
-        pattern = re.compile(rf"(?<![\w-]){re.escape(key)}(?:{value})", re.MULTILINE)
+        pattern = re.compile(rf"(?<![\w-]){re.escape(key)}(?:{value})", re.M | re.I)
         found += ["".join(groups) for groups in pattern.findall(text.replace('\\"', '"'))]
     found = [text for text in found if text.lower() not in ("true", "false", "null")]
     return distinct(found if as_output else (each for text in found for each in _parsed(text)))

@@ -160,3 +160,17 @@ def test_groups_that_cannot_be_told_apart_get_a_note(adopted):
     out = adopted(workflow(a="runs-on: {group: small}", b="runs-on: {group: large}"))
 
     assert "GitHub does not say which group" in out.notes
+
+
+def test_a_shell_variable_named_like_the_output_gives_its_values(adopted):
+    script = """[ $BIG ] && LABEL="a" || LABEL="b"; echo "label=$LABEL" >> $GITHUB_OUTPUT"""
+
+    out = adopted(
+        workflow(
+            pick="runs-on: ubuntu-latest, outputs: {on: '${{ steps.s.outputs.label }}'}, "
+            f"steps: [{{id: s, run: '{script}'}}]",
+            test="needs: pick, runs-on: '${{ needs.pick.outputs.on }}'",
+        )
+    )
+
+    assert out.labels == {"a", "b"}
