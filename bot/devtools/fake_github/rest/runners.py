@@ -1,5 +1,6 @@
 """Routes for the self-hosted runners of a repository or an organisation, and for their groups."""
 
+from collections.abc import Callable
 from functools import partial
 
 from pydantic import Field, StrictInt
@@ -33,13 +34,15 @@ class NewRunner(Body):
     work_folder: str = "_work"
 
 
-def _at_both_levels(method: str, path: str, handler: Handler) -> None:
-    for level in (REPOSITORY, ORGANISATION):
-        routes.on(method, f"{level}/actions/runners{path}")(handler)
+def _at_both_levels(method: str, path: str) -> Callable[[Handler], Handler]:
+    in_repository = routes.on(method, f"{REPOSITORY}/actions/runners{path}")
+    in_organisation = routes.on(method, f"{ORGANISATION}/actions/runners{path}")
+    return lambda handler: in_repository(in_organisation(handler))
 
 
+@_at_both_levels("POST", "/generate-jitconfig")
 async def generate_config(call: ApiCall) -> ApiReply:
-    scope, new, runners = _scope(call, "write"), call.body(NewRunner), call.state.runners
+    scope, new, runners = _scope(call, "write"), _new_runner(call), call.state.runners
     groups = runners.groups(scope) if isinstance(scope, Account) else [default_group()]
     group = found({each.id: each for each in groups}.get(new.runner_group_id))
     runner = runners.register(FakeRunner(scope, group, new.name, new.labels))
@@ -48,6 +51,7 @@ async def generate_config(call: ApiCall) -> ApiReply:
     return ApiReply({"runner": runner_json(runner), "encoded_jit_config": config}, 201)
 
 
+@_at_both_levels("GET", "")
 async def list_runners(call: ApiCall) -> ApiReply:
     runners, name = call.state.runners.within(_scope(call, "read")), call.query.get("name")
     return call.page(
@@ -55,10 +59,12 @@ async def list_runners(call: ApiCall) -> ApiReply:
     )
 
 
+@_at_both_levels("GET", "/{id}")
 async def get_runner(call: ApiCall) -> ApiReply:
     return ApiReply(runner_json(_runner(call, "read")))
 
 
+@_at_both_levels("DELETE", "/{id}")
 async def delete_runner(call: ApiCall) -> ApiReply:
     runner = _runner(call, "write")
     if runner.busy:
@@ -68,16 +74,10 @@ async def delete_runner(call: ApiCall) -> ApiReply:
     return ApiReply(status=204)
 
 
+@_at_both_levels("GET", "/downloads")
 async def list_downloads(call: ApiCall) -> ApiReply:
     _scope(call, "read")
     return ApiReply([download_json(call.state.site, each) for each in call.state.runners.downloads])
-
-
-_at_both_levels("POST", "/generate-jitconfig", generate_config)
-_at_both_levels("GET", "", list_runners)
-_at_both_levels("GET", "/{id}", get_runner)
-_at_both_levels("DELETE", "/{id}", delete_runner)
-_at_both_levels("GET", "/downloads", list_downloads)
 
 
 @routes.on("GET", ORGANISATION + "/actions/runner-groups")
@@ -88,6 +88,14 @@ async def list_groups(call: ApiCall) -> ApiReply:
         repository = call.state.repository(f"{organisation.login}/{name.rpartition('/')[2]}")
         groups = [group for group in groups if group.serves(repository)]
     return call.page(groups, partial(group_json, organisation), "runner_groups")
+
+
+def _new_runner(call: ApiCall) -> NewRunner:
+    try:
+        return call.body(NewRunner)
+    except ApiError as error:  # This route's errors are texts, where most have objects.
+        (problem,) = error.body["errors"]
+        raise ApiError(422, "Invalid request. {field}: {message}".format_map(problem)) from error
 
 
 def _scope(call: ApiCall, level: str) -> Scope:
