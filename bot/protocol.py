@@ -76,6 +76,8 @@ class Offer(Message):
     """For each GPU, those that it reaches by NVLink or xGMI."""
     capabilities: list[str] = Field(default_factory=list)
     """What it can do beyond the first release's runners. See `Capability`."""
+    actions_problem: str | None = None
+    """Why it takes no Actions jobs for now, though it was started for them."""
 
 
 class ArtifactRef(Message):
@@ -115,6 +117,15 @@ def _first_release_purpose(task: dict[str, Any]) -> Purpose:
     return Purpose.CHOSEN_TESTS if task["chosen_tests"] else Purpose.VERDICT
 
 
+class ActionsTask(Message):
+    """The registration of GitHub's runner program, which then takes one job with these labels."""
+
+    labels: list[str]
+    group: str | None = None
+    to_refuse: bool = False
+    """The job that it is meant for may not run. Refusing it ends it, with the reason in its log."""
+
+
 class Task(Message):
     """One leg of a job, as it is stored in the queue and sent to a runner. It holds no secret."""
 
@@ -140,6 +151,8 @@ class Task(Message):
     runs_on: list[str]
     gpus: int | Literal["all"]
     timeout_seconds: float
+    actions: ActionsTask | None = None
+    """If set, the task has no steps of its own."""
 
     @property
     def references(self) -> set[ContextPath]:
@@ -170,6 +183,50 @@ class Assignment(Message):
 
 class GitToken(Message):
     token: str = Field(repr=False)
+
+
+class Platform(Message):
+    """As GitHub names it: `linux` and `x64`."""
+
+    os: str
+    architecture: str
+
+
+class ActionsRelease(Message):
+    """The version of GitHub's runner program that GitHub names for a platform."""
+
+    url: str
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
+    token: str | None = Field(None, repr=False)
+    """Enterprise Server asks for it on the download."""
+
+
+class JitConfig(Message):
+    """The credentials of a just-in-time runner."""
+
+    encoded: str = Field(repr=False)
+
+
+class JobOrigin(Message):
+    """What GitHub's runner program tells its job-started hook of the job that it has taken."""
+
+    repository_id: int = Field(gt=0, lt=2**63)
+    run_id: int = Field(gt=0, lt=2**63)
+    run_attempt: int = Field(gt=0, lt=2**31)
+    action: str | None = None
+    pull_number: int | None = Field(None, gt=0, lt=2**31)
+    sha: str | None = None
+    """The head of the event's pull request, or of the run that a `workflow_run` follows."""
+    source_event: str | None = None
+    """The event of the run that a `workflow_run` follows."""
+
+
+class Admission(Message):
+    """The server's answer to the job-started hook."""
+
+    state: Literal["admitted", "refused", "machine_fault"]
+    """`machine_fault`: it is refused through no fault of its own, as for want of GPUs here."""
+    reason: str = ""
 
 
 class ImagePin(Message):

@@ -19,6 +19,7 @@ from pydantic import (
     ConfigDict,
     Field,
     HttpUrl,
+    NonNegativeFloat,
     PositiveFloat,
     SecretStr,
     ValidationError,
@@ -100,6 +101,7 @@ class Settings(StorageSettings):
     lease_seconds: PositiveFloat = 90
     reconcile_lease_seconds: PositiveFloat = 20
     settle_seconds: PositiveFloat = 5
+    actions_hold_seconds: NonNegativeFloat = 60
     progress_seconds: PositiveFloat = 10
     tick_seconds: PositiveFloat = 0.5
 

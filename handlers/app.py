@@ -9,7 +9,7 @@ from handlers.event_batcher import EventBatcher
 from handlers.pages import assets, fleet, runs, sign_in, trends
 from handlers.pages import attempts as attempt_pages
 from handlers.pages.viewers import VIEWERS, ViewerResolver
-from handlers.runner_api import attempts, transfers
+from handlers.runner_api import actions, attempts, transfers
 
 
 def make_app(services: Services) -> web.Application:
@@ -17,7 +17,7 @@ def make_app(services: Services) -> web.Application:
     app[SERVICES], app[webhook.BATCHER] = services, EventBatcher(services)
     app[FULL_AT], app[VIEWERS] = [], ViewerResolver()
     pages = assets, attempt_pages, fleet, runs, sign_in, trends
-    for module in (webhook, attempts, transfers, metrics, *pages):
+    for module in (webhook, actions, attempts, transfers, metrics, *pages):
         app.add_routes(module.routes)
     app.router.add_get("/healthz", health)
     return app

@@ -19,7 +19,7 @@ from bot.policy.jobs import dry_run
 @click.option("--draft", is_flag=True, help="The pull request is a draft.")
 @click.option(
     "--event",
-    type=click.Choice([*map(str, EventKind)]),
+    type=click.Choice([str(each) for each in EventKind if each is not EventKind.ACTIONS]),
     default="pull_request",
     help="What starts the run.",
 )

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import socket
+import sys
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,6 +15,7 @@ import click
 
 from bot.cli.process import log_to_stderr, run_until_signalled
 from bot.protocol import MAX_SLOTS, Gpu
+from bot.runner.actions.program import LISTENER
 from bot.runner.agent.claim_loop import serve
 from bot.runner.config import RunnerConfig
 from bot.runner.errors import RunnerError
@@ -26,6 +28,12 @@ def _web_address(_context: object, _option: object, value: str) -> str:
         if url.scheme in ("http", "https") and url.hostname and url.port != 0:
             return value
     raise click.BadParameter("write it like https://ci.example.com")
+
+
+def actions_runner_folder(_context: object, _option: object, value: Path | None) -> Path | None:
+    if value and not (value / LISTENER).is_file():
+        raise click.BadParameter(f"{value} has no {LISTENER}. Name the folder that has run.sh")
+    return value
 
 
 def _size(_context: object, _option: object, value: str) -> int:
@@ -66,7 +74,23 @@ def _size(_context: object, _option: object, value: str) -> int:
     help="How many jobs may run at once.  [default: one for each GPU, at least one]",
 )
 @click.option("--host-jobs", is_flag=True, help="Also run jobs that have no container.")
-@click.option("--fork-host-jobs", is_flag=True, help="Run those for forks too.")
+@click.option(
+    "--actions",
+    is_flag=True,
+    help="Also serve Actions jobs, with the version of GitHub's runner program that GitHub names.",
+)
+@click.option(
+    "--actions-runner",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    callback=actions_runner_folder,
+    help="Also serve Actions jobs, with GitHub's runner program in this folder.",
+)
+@click.option(
+    "--fork-host-jobs",
+    is_flag=True,
+    help="Run jobs without a container, and Actions jobs, for approved commits of forks too.",
+)
 @click.option(
     "--simulated-gpus", type=click.IntRange(0, MAX_SLOTS), help="Offer these, not real GPUs."
 )
@@ -129,8 +153,11 @@ def runner(
 
     SIGTERM lets the running jobs finish. A second one, or SIGINT, stops them.
     """
-    if settings["fork_host_jobs"] and not settings["host_jobs"]:
-        raise click.UsageError("--fork-host-jobs needs --host-jobs as well.")
+    serves_actions = settings["actions"] or settings["actions_runner"]
+    if settings["fork_host_jobs"] and not (settings["host_jobs"] or serves_actions):
+        raise click.UsageError("--fork-host-jobs needs --host-jobs as well, or --actions.")
+    if serves_actions and sys.platform != "linux":
+        raise click.UsageError("Actions jobs are served only on Linux.")
     log_to_stderr()
     _remove_from_environment(token)
     gpus = None if simulated_gpus is None else discover(simulated_gpus)

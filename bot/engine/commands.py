@@ -6,6 +6,7 @@ from bot.engine.live_state import LiveState
 from bot.engine.permissions import PermissionResolver
 from bot.engine.run_state import load_run_state
 from bot.engine.runs import create_run, fetch_run_spec, supersede_runs
+from bot.engine.served.commands import apply_to_served_runs
 from bot.engine.services import ReconcileContext
 from bot.github.client import GitHubError
 from bot.model import CommandEvent, CommandResponse, Phase, PlannedJob, PullRequest, RunOptions
@@ -155,7 +156,9 @@ async def _apply_effect(
     await tx.attempts.reset(rerun, wording("need_rerun"), now)
     cancelled = Result(outcome=Outcome.CANCELLED, reason=wording("cancelled_by", actor=actor))
     for job in effect.cancel:
-        await _cancel(tx, run_id, job, cancelled, now)
+        if not job.served:
+            await _cancel(tx, run_id, job, cancelled, now)
+    await apply_to_served_runs(tx, request.state, effect, now)
     await tx.runs.set_options(run_id, with_effect((await tx.runs.get(run_id)).options, effect))
 
 

@@ -6,10 +6,17 @@ from typing import Self
 from bot.engine.pipeline_files import pipeline_at
 from bot.engine.services import ReconcileContext
 from bot.github.client import GitHubError
-from bot.model import CachedRead, Role
+from bot.model import CachedRead, PullRequest, Role
 from bot.pipeline.load import PipelineError
 from bot.pipeline.schema import Permissions, Pipeline
-from bot.policy.commands.permissions import Actor, GrantsError, PermissionGrant, read_grants
+from bot.policy.commands.permissions import (
+    Actor,
+    GrantsError,
+    PermissionGrant,
+    approver,
+    is_authors_own,
+    read_grants,
+)
 from bot.render import wording
 
 
@@ -56,6 +63,15 @@ class PermissionResolver:
             is_author=login.casefold() == self.author.casefold(),
             grant=self.grants.get(login.casefold()),
         )
+
+    async def trust_in(self, pull: PullRequest, subject_id: int) -> tuple[bool, str | None]:
+        """Whether the head of a fork's pull request may run, and on whose approval."""
+        if is_authors_own(pull, await self.actor(pull.author)):
+            return True, None
+        async with self.context.store.transaction() as tx:
+            approvals = await tx.command_events.approvals(subject_id)
+        approved_by = approver(pull.state.head_sha, approvals, self.permissions)
+        return approved_by is not None, approved_by
 
     def _read_grants(self, name: str, file: bytes | None) -> None:
         try:

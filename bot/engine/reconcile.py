@@ -10,9 +10,12 @@ from bot.engine.publishing.publish import publish
 from bot.engine.publishing.report import RunReport, build_report, internal_error
 from bot.engine.run_state import load_run_state
 from bot.engine.runs import current_run
+from bot.engine.served.discovery import tell_served_runs
+from bot.engine.served.reconcile import reconcile_served_run
 from bot.engine.services import ReconcileContext, Services
 from bot.github.client import GitHubError
-from bot.model import CachedRead, CommandEvent, JobState
+from bot.model import CachedRead, CommandEvent, EventKind, JobState
+from bot.policy.run_state import RunState
 from bot.store.errors import TryAgainError
 
 CACHED_READ_SECONDS = 900
@@ -26,6 +29,8 @@ async def reconcile(subject_id: int, services: Services) -> float | None:
         context = ReconcileContext(**vars(services), subject=await tx.subjects.get(subject_id))
         # Taken before the read, so that no command meets a state older than itself.
         commands = await tx.command_events.pending(subject_id)
+    if context.subject.event is EventKind.ACTIONS:
+        return await reconcile_served_run(context, commands)
     cached_read = context.subject.cached_read
     if (
         cached_read
@@ -77,11 +82,14 @@ async def _space_decisions(
 
 async def _from_github(context: ReconcileContext, commands: list[CommandEvent]) -> RunReport | None:
     live = await fetch_live_state(context)
+    report = None
     if await current_run(context, live):
-        return await _advance(context, live, commands, None)
-    await ignore_commands(commands, context, live.head_sha)
-    await sync_workflow_runs(context, seen=set())
-    return None
+        report = await _advance(context, live, commands, None)
+    else:
+        await ignore_commands(commands, context, live.head_sha)
+        await sync_workflow_runs(context, seen=set())
+    await tell_served_runs(context, live)
+    return report
 
 
 async def _advance(
@@ -95,7 +103,7 @@ async def _advance(
         for command in commands:
             live = await apply_command(command, context, live, resolver)
         state, decision = await decide_and_apply(
-            context, await load_run_state(context, live.pull, resolver)
+            context, await load_run_state(context, live.pull, resolver, cached_read)
         )
         if cached_read is None:  # Or the next live read would find the fix, and drop its note.
             state = await autofix(context, state, decision)
@@ -107,17 +115,18 @@ async def _advance(
         await publish(context, await internal_error(context))
         raise
     if report.has_pending_jobs and cached_read is None:
-        await _cache_read(context, live, resolver)
+        await _cache_read(context, state, resolver)
     return report
 
 
 async def _cache_read(
-    context: ReconcileContext, live: LiveState, resolver: PermissionResolver
+    context: ReconcileContext, state: RunState, resolver: PermissionResolver
 ) -> None:
     cached_read = CachedRead(
         generation=context.subject.generation,
         read_at=context.clock(),
-        pull=live.pull,
+        pull=state.snapshot.pull,
+        commit_checks=state.snapshot.commit_checks if state.snapshot.actions else None,
         default_tip=resolver.default_tip,
         roles=resolver.roles,
     )

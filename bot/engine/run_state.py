@@ -6,16 +6,20 @@ from bot.engine.permissions import PermissionResolver
 from bot.engine.pipeline_files import parse_in_thread
 from bot.engine.services import ReconcileContext
 from bot.github.client import GitHubError
-from bot.model import PullRequest, Run, Snapshot, WorkflowRun
+from bot.model import CachedRead, CommitChecks, PullRequest, Run, Snapshot, WorkflowRun
 from bot.pipeline.schema import PIPELINE_PATH, Pipeline
-from bot.policy.commands.permissions import approver, is_authors_own
+from bot.policy.actions.served_checks import counts_for, current_views, without_refusals
+from bot.policy.actions.served_jobs import ServedState
 from bot.policy.pipeline_source import parse_cached, pipeline_of
 from bot.policy.run_state import RunState
 from bot.render import wording
 
 
 async def load_run_state(
-    context: ReconcileContext, pull: PullRequest | None, resolver: PermissionResolver
+    context: ReconcileContext,
+    pull: PullRequest | None,
+    resolver: PermissionResolver,
+    cached_read: CachedRead | None = None,
 ) -> RunState:
     async with context.store.transaction() as tx:
         subject, run = (
@@ -31,15 +35,26 @@ async def load_run_state(
             for attempt in await tx.attempts.of_run(other.id)
         ]
         pause = await tx.pauses.of(subject.repository.id)
+        actions = await tx.served_runs.config(subject.repository.id)
+        on_head = (
+            await tx.served_runs.on_commit(subject.repository.id, run.spec.head_sha)
+            if actions
+            else []
+        )
     await parse_in_thread(run.spec.base_file, run.spec.head_file)
     pipeline = _usable_pipeline(run)
-    snapshot = Snapshot(subject, pull, trusted=True, pause=pause)
+    served = [each for each in on_head if counts_for(each, subject)]
+    snapshot = Snapshot(
+        subject, pull, trusted=True, pause=pause, actions=actions, served_runs=served
+    )
     if pull and pull.fork:
-        snapshot = await _with_trust(snapshot, pull, context, resolver)
+        trusted, approved_by = await resolver.trust_in(pull, subject.id)
+        snapshot = replace(snapshot, trusted=trusted, approved_by=approved_by)
     if pull and resolver.permissions.cooldown_minutes:
         snapshot = replace(snapshot, cooldown_until=await _cooldown_until(context, run, resolver))
     if any(job.wait_for for job in pipeline.jobs.values()):
-        snapshot = await with_other_checks(snapshot, context, run.spec.head_sha)
+        found = _reusable(cached_read, snapshot) or await _commit_checks(context, run.spec.head_sha)
+        snapshot = _with_checks(snapshot, found)
     notices = list(dict.fromkeys(resolver.problems))
     if run.spec.fork and PIPELINE_PATH in (run.spec.changed or []):
         notices.append(wording("fork_edit_ignored", path=PIPELINE_PATH))
@@ -58,17 +73,6 @@ def _usable_pipeline(run: Run) -> Pipeline:
     return Pipeline.model_construct(version=1, jobs={})
 
 
-async def _with_trust(
-    snapshot: Snapshot, pull: PullRequest, context: ReconcileContext, resolver: PermissionResolver
-) -> Snapshot:
-    if is_authors_own(pull, await resolver.actor(pull.author)):
-        return snapshot
-    async with context.store.transaction() as tx:
-        approvals = await tx.command_events.approvals(context.subject.id)
-    approved_by = approver(pull.state.head_sha, approvals, resolver.permissions)
-    return replace(snapshot, trusted=approved_by is not None, approved_by=approved_by)
-
-
 async def _cooldown_until(
     context: ReconcileContext, run: Run, resolver: PermissionResolver
 ) -> float:
@@ -81,7 +85,14 @@ async def _cooldown_until(
     return max(starts.values()) + 60 * minutes if minutes else 0
 
 
-async def with_other_checks(snapshot: Snapshot, context: ReconcileContext, sha: str) -> Snapshot:
+def _reusable(cached_read: CachedRead | None, snapshot: Snapshot) -> CommitChecks | None:
+    """While served jobs go, their own events say more, and any other check's outdates the read."""
+    going = (ServedState.QUEUED, ServedState.RUNNING)
+    is_busy = any(view.state in going for view in current_views(snapshot))
+    return cached_read.commit_checks if cached_read and is_busy else None
+
+
+async def _commit_checks(context: ReconcileContext, sha: str) -> CommitChecks:
     # Before the checks, so that those are never older than a run that has ended.
     found = await _runs_on(context, sha)
     runs = found or []
@@ -91,12 +102,22 @@ async def with_other_checks(snapshot: Snapshot, context: ReconcileContext, sha: 
     login = await context.github.login() if dispatched else None
     own = [run for run in dispatched if run.actor == login]
     own_suites = {run.check_suite_id for run in own} - {None}
-    by_age = sorted(runs, key=lambda run: run.number) if snapshot.pull else []
+    return CommitChecks(
+        checks=[check for check in checks if check.suite_id not in own_suites],
+        runs=[run for run in runs if run not in own],
+        runs_forbidden=found is None,
+    )
+
+
+def _with_checks(snapshot: Snapshot, found: CommitChecks) -> Snapshot:
+    seen = without_refusals(found, snapshot)
+    by_age = sorted(seen.runs, key=lambda run: run.number) if snapshot.pull else []
     return replace(
         snapshot,
-        other_checks=[check for check in checks if check.suite_id not in own_suites],
-        other_runs=[run for run in runs if run not in own],
-        runs_forbidden=found is None,
+        commit_checks=found,
+        other_checks=seen.checks,
+        other_runs=seen.runs,
+        runs_forbidden=seen.runs_forbidden,
         workflow_runs={run.workflow: run for run in by_age if run.event == "pull_request"},
     )
 
@@ -104,7 +125,7 @@ async def with_other_checks(snapshot: Snapshot, context: ReconcileContext, sha: 
 async def _runs_on(context: ReconcileContext, sha: str) -> list[WorkflowRun] | None:
     """None if the App may not read them."""
     try:
-        return await context.api.actions.runs_on(sha)
+        return await context.api.actions.runs(head_sha=sha)
     except GitHubError as error:
         if not error.is_final:
             raise

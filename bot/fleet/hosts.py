@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from bot.model.resources import ResourceRequest
+from bot.pipeline.spec import SERVES_ACTIONS
 from bot.protocol import Offer
 from bot.render import wording
 
@@ -45,7 +46,10 @@ class Host:
         return [gpu.id for gpu in self.offer.gpus if gpu.id not in self.unusable]
 
     def gpus_for(self, resources: ResourceRequest) -> int:
-        return max(1, len(self.offer.gpus)) if resources.gpus == "all" else resources.gpus
+        if resources.gpus != "all":
+            return resources.gpus
+        # An Actions job asks for the whole machine, which may be one without GPUs.
+        return max(0 if resources.for_actions else 1, len(self.offer.gpus))
 
     def slots_for(self, job: ResourceRequest | Allocation) -> int:
         return self.offer.slots if job.exclusive else 1
@@ -54,6 +58,10 @@ class Host:
 def suits(host: Host, resources: ResourceRequest) -> bool:
     """Whether the host could take such a job if it were idle."""
     return not any(_obstacles(host, resources))
+
+
+def serves(globs: Iterable[str], repository: str) -> bool:
+    return any(fnmatchcase(repository.lower(), glob.lower()) for glob in globs)
 
 
 def why_none_suits(hosts: Iterable[Host], resources: ResourceRequest) -> str:
@@ -68,9 +76,8 @@ def why_none_suits(hosts: Iterable[Host], resources: ResourceRequest) -> str:
 
 def _obstacles(host: Host, resources: ResourceRequest) -> Iterator[str | None]:
     """A reason's code or None for each condition, from the most lasting to the most passing."""
-    offer, wanted, repository = host.offer, host.gpus_for(resources), resources.repository.lower()
-    serves = any(fnmatchcase(repository, glob.lower()) for glob in host.repositories)
-    yield None if serves else "host_other_repository"
+    offer, wanted = host.offer, host.gpus_for(resources)
+    yield None if serves(host.repositories, resources.repository) else "host_other_repository"
     yield None if host.labels.issuperset(resources.labels) else "host_lacks_labels"
     yield None if len(offer.gpus) >= wanted else "host_too_small"
     yield _executor_obstacle(offer, resources)
@@ -80,6 +87,10 @@ def _obstacles(host: Host, resources: ResourceRequest) -> Iterator[str | None]:
 
 
 def _executor_obstacle(offer: Offer, resources: ResourceRequest) -> str | None:
+    if resources.for_actions:
+        if SERVES_ACTIONS not in offer.capabilities:
+            return "host_no_actions"
+        return "host_no_fork_actions" if resources.fork and not offer.fork_host_jobs else None
     if resources.container:
         return None if offer.containers else "host_no_containers"
     if not offer.host_jobs:

@@ -122,7 +122,7 @@ class LeaseService:
 
     async def finish(self, attempt: Attempt, result: Result) -> bool:
         """Frees the GPUs in any case. False if the result comes too late to count."""
-        if result.outcome is Outcome.CANCELLED:
+        if result.outcome is Outcome.CANCELLED and not attempt.jit_runner:
             # Had the server cancelled it, this would come too late. So the machine gave up.
             result = result.model_copy(update={"outcome": Outcome.MACHINE_FAULT})
         now = self.clock()
@@ -130,7 +130,7 @@ class LeaseService:
             # One transaction, so that no GPU is ever free with its last probe unrecorded.
             assert attempt.runner
             record = await tx.runners.lock(attempt.runner)
-            await tx.locks.runs([attempt.run_id])
+            attempt = await tx.attempts.locked(attempt.id)
             counts = await tx.attempts.finish(attempt.id, result, now)
             if await tx.leases.vacate(attempt.id):
                 await record_result(tx, record, attempt, result, now)

@@ -63,8 +63,9 @@ async def add_strikes(store: Store, passed: Attempt, now: float) -> None:
     async with store.transaction() as tx:
         history = await tx.attempts.of_job(passed.run_id, passed.ref)
         subject = await tx.subjects.get((await tx.runs.get(passed.run_id)).subject_id)
+        pull_number = await tx.served_runs.pull_number(subject.id)
     tries = [each for each in history if each.has_values_of(passed.dependencies)]
-    if source := strike_source(subject, fork=passed.task.fork):
+    if source := strike_source(subject, fork=passed.task.fork, pull_number=pull_number):
         for failure in filter(may_blame_its_gpus, tries):
             # One machine to a transaction, so that two of these cannot deadlock.
             async with store.transaction() as tx:

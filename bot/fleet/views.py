@@ -11,6 +11,7 @@ from bot.protocol import Gpu
 from bot.store.database import Store
 from bot.store.queries.leases import ActiveAttempt
 from bot.store.queries.metrics import UsageShare
+from bot.store.queries.queue import QueueEntryDetails
 from bot.store.queries.runners import RunnerRecord
 
 
@@ -96,7 +97,7 @@ async def queue_view(store: Store, now: float) -> list[QueueRow]:
         QueueRow(
             repository=each.resources.repository,
             run_id=each.entry.run_id,
-            subject=_subject_name(each.entry.event, each.entry.key),
+            subject=_subject_name(each.entry),
             job=each.entry.job,
             author=each.entry.author,
             labels=list(each.resources.labels),
@@ -121,7 +122,7 @@ async def usage_view(
     return UsageView(
         since=since,
         gpu_hours=sum(share.gpu_hours for share in by_job),
-        by_pull_request=_totals(by_subject, lambda share: _subject_name(share.event, share.key)),
+        by_pull_request=_totals(by_subject, _subject_name),
         by_author=_totals(by_subject, lambda share: share.author or "(nobody)"),
         by_job=_totals(by_job, lambda share: share.job),
     )
@@ -143,8 +144,9 @@ def _totals(shares: list[UsageShare], name_of: Callable[[UsageShare], str]) -> l
     return sorted(rows, key=lambda row: -row.gpu_hours)
 
 
-def _subject_name(event: str, key: str) -> str:
-    return f"#{key}" if event == EventKind.PULL_REQUEST else f"({event})"
+def _subject_name(row: UsageShare | QueueEntryDetails) -> str:
+    number = row.key if row.event == EventKind.PULL_REQUEST else row.pull_number
+    return f"#{number}" if number else f"({row.event})"
 
 
 def _runner_view(
@@ -161,7 +163,7 @@ def _runner_view(
     return RunnerView(
         name=runner.name,
         state=state,
-        reason=runner.drained or runner.health.problem or "",
+        reason=runner.drained or runner.health.problem or (offer and offer.actions_problem) or "",
         labels=offer.labels if offer else [],
         repositories=runner.repositories,
         seen_at=runner.seen_at,

@@ -15,7 +15,7 @@ Link = Annotated[str, Field(pattern=r"^https?://[^\s()<>]+$")]
 """Safe as the target of a Markdown link."""
 
 
-class _Run(schemas.Identified):
+class RunJson(schemas.Identified):
     path: str
     event: str
     head_sha: schemas.Sha
@@ -29,6 +29,9 @@ class _Run(schemas.Identified):
     updated_at: AwareDatetime
     run_started_at: AwareDatetime | None = None
     check_suite_id: schemas.Id | None = None
+    head_branch: str | None = None
+    repository: schemas.Identified | None = None
+    head_repository: schemas.Identified | None = None
 
     def as_model(self) -> WorkflowRun:
         return WorkflowRun(
@@ -43,17 +46,38 @@ class _Run(schemas.Identified):
             check_suite_id=self.check_suite_id,
             event=self.event,
             updated_at=self.updated_at.timestamp(),
+            head_sha=self.head_sha,
+            head_branch=self.head_branch or "",
+            fork=self.head_repository != self.repository,
         )
 
 
 class _Runs(BaseModel):
-    workflow_runs: list[_Run]
+    workflow_runs: list[RunJson]
 
 
-class _Job(schemas.Named):
+class JobJson(schemas.Identified, schemas.Named):
+    run_id: schemas.Id
+    run_attempt: int = 1
+    head_sha: schemas.Sha
+    head_branch: str | None = None
     status: str
     conclusion: str | None
     html_url: Link | None
+    labels: list[str] = Field(default_factory=list)
+    runner_name: str | None = None
+
+    def as_model(self, run_url: str = "") -> ActionsJob:
+        return ActionsJob(
+            name=self.name,
+            state=self.conclusion or self.status,
+            finished=self.status == "completed",
+            url=self.html_url or run_url,
+            id=self.id,
+            run_attempt=self.run_attempt,
+            labels=self.labels,
+            runner_name=self.runner_name or None,
+        )
 
 
 class ArtifactJson(schemas.Identified, schemas.Named):
@@ -97,30 +121,26 @@ class Actions:
         found = await self.client.get(_Runs, url, event="workflow_dispatch", per_page=count)
         return [run.as_model() for run in found.workflow_runs]
 
-    async def runs_on(self, sha: str) -> list[WorkflowRun]:
+    async def runs(self, **filters: str) -> list[WorkflowRun]:
+        """By `head_sha` or `status`."""
         url = f"{self.path}/actions/runs"
-        runs = await self.client.items(_Run, url, "workflow_runs", head_sha=sha)
+        runs = await self.client.items(RunJson, url, "workflow_runs", **filters)
         return [run.as_model() for run in runs]
 
     async def run(self, run_id: int) -> WorkflowRun:
-        return (await self.client.get(_Run, self._url(run_id))).as_model()
+        return (await self.client.get(RunJson, self._url(run_id))).as_model()
 
     async def jobs(self, run: WorkflowRun) -> list[ActionsJob]:
         """Those of this attempt of the run, and of no other."""
         url = f"{self._url(run.id)}/attempts/{run.attempt}/jobs"
-        return [
-            ActionsJob(
-                name=job.name,
-                state=job.conclusion or job.status,
-                finished=job.status == "completed",
-                url=job.html_url or run.url,
-            )
-            for job in await self.client.items(_Job, url, "jobs")
-        ]
+        return [job.as_model(run.url) for job in await self.client.items(JobJson, url, "jobs")]
 
     async def rerun(self, run_id: int, *, whole: bool = False) -> None:
         action = "rerun" if whole else "rerun-failed-jobs"
         await self.client.send("POST", f"{self._url(run_id)}/{action}")
+
+    async def rerun_job(self, job_id: int) -> None:
+        await self.client.send("POST", f"{self.path}/actions/jobs/{job_id}/rerun")
 
     async def cancel(self, run_id: int, *, force: bool) -> None:
         await self.client.send("POST", f"{self._url(run_id)}/{'force-' if force else ''}cancel")

@@ -21,6 +21,7 @@ from bot.github.comments import Comments
 from bot.github.contents import Contents, FileCache
 from bot.github.pulls import Pulls
 from bot.github.registration import RegistrationApi
+from bot.github.runners import SelfHostedRunners, scope_for
 from bot.github.users import Users
 from bot.model import RateLimit, Repository
 
@@ -105,6 +106,16 @@ class GitHubApp:
 
     def api(self, repository: Repository) -> RepositoryApi:
         return RepositoryApi(self._client(repository.installation_id), repository, self)
+
+    def runners(self, repository: Repository, scope: str) -> SelfHostedRunners:
+        return SelfHostedRunners(self._client(repository.installation_id), scope)
+
+    async def runner_scope(self, repository: Repository, group: str | None) -> str | None:
+        """None without the permission. One that was granted lately needs a new token."""
+        client = self._client(repository.installation_id)
+        return scope_for(repository, (await client.token()).permissions, group) or scope_for(
+            repository, (await client.token(fresh=True)).permissions, group
+        )
 
     def rate_limit(self, installation_id: int) -> RateLimit | None:
         return self._client(installation_id).rate_limit

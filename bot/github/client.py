@@ -181,13 +181,16 @@ class GitHubClient:
             self.rate_limit = RateLimit.model_validate(stated)
 
     async def _authorization(self) -> dict[str, str]:
-        if self._mint is None:
-            return {}
+        return {"Authorization": f"Bearer {(await self.token()).token}"} if self._mint else {}
+
+    async def token(self, *, fresh: bool = False) -> TokenJson:
+        """An installation's. It keeps the permissions that it was made with."""
+        assert self._mint
         async with self._minting:
-            token = self._token
+            token = None if fresh else self._token
             if token is None or token.expires_at.timestamp() < time.time() + TOKEN_MARGIN_SECONDS:
                 token = self._token = await self._mint()
-        return {"Authorization": f"Bearer {token.token}"}
+        return token
 
 
 def _error_detail(body: bytes) -> str:

@@ -65,6 +65,7 @@ class InstallationJson(Identified):
 class TokenJson(BaseModel):
     token: str
     expires_at: AwareDatetime
+    permissions: dict[str, str] = Field(default_factory=dict)
 
 
 class BranchJson(Hashed):

@@ -4,7 +4,16 @@ They are frozen and do no input or output. Those that derive from `Value` are st
 new field needs a default and a renamed one needs `renamed`. Times are seconds since the epoch.
 """
 
-from bot.model.actions import ActionsJob, Dispatch, Rerun, WorkflowRun
+from bot.model.actions import (
+    RUNNER_PREFIX,
+    ActionsJob,
+    CommitChecks,
+    Dispatch,
+    JitRunner,
+    OtherCheck,
+    Rerun,
+    WorkflowRun,
+)
 from bot.model.base import Inputs, Value
 from bot.model.checks import Button, CheckReport
 from bot.model.commands import CommandEvent, CommandResponse
@@ -14,9 +23,9 @@ from bot.model.decisions import (
     JobState,
     JobStatus,
     JobSummary,
-    OtherCheck,
     PlannedJob,
     RecordResult,
+    ServedRef,
     Snapshot,
     Start,
     StartWorkflow,
@@ -38,6 +47,7 @@ from bot.model.runs import (
     RunOptions,
     RunSpec,
 )
+from bot.model.served_runs import ActionsConfig, LabelSet, LivePull, ServedJob, ServedRun
 from bot.model.subjects import (
     TAGS,
     CachedRead,

@@ -1,8 +1,11 @@
-"""Workflow runs in GitHub Actions, and what Flopgate asks of them."""
+"""Workflow runs in GitHub Actions and others' checks, and what Flopgate asks of them."""
+
+from typing import Literal
 
 from pydantic import Field
 
 from bot.model.base import Value
+from bot.protocol import Admission
 
 
 class WorkflowRun(Value):
@@ -19,6 +22,10 @@ class WorkflowRun(Value):
     check_suite_id: int | None = None
     event: str = "pull_request"
     updated_at: float = 0
+    head_sha: str = ""
+    head_branch: str = ""
+    fork: bool = False
+    """Its head is in another repository."""
 
 
 class ActionsJob(Value):
@@ -29,10 +36,63 @@ class ActionsJob(Value):
     """Its conclusion, or until then its status."""
     finished: bool
     url: str
+    id: int = 0
+    """Its check has the same. A rerun of the job has another."""
+    run_attempt: int = 1
+    labels: list[str] = Field(default_factory=list)
+    runner_name: str | None = None
+
+    @property
+    def progress(self) -> int:
+        """A job never goes back, so of two reports the one with more progress is the newer."""
+        return 2 if self.finished else int(self.state == "in_progress")
 
     @property
     def failed(self) -> bool:
         return self.state in ("failure", "timed_out")
+
+
+class OtherCheck(Value):
+    """A check run or commit status that is not Flopgate's."""
+
+    name: str
+    state: Literal["pending", "passed", "skipped", "failed"]
+    id: int = 0
+    suite_id: int | None = None
+    """Each run in Actions has a suite of its own. A commit status has none."""
+    ended_at: float = 0
+
+
+class CommitChecks(Value):
+    """A commit's other checks and its runs in Actions, but for those that Flopgate dispatched."""
+
+    checks: list[OtherCheck]
+    runs: list[WorkflowRun]
+    runs_forbidden: bool
+    """The App may not read the runs."""
+
+
+RUNNER_PREFIX = "flopgate-"
+"""With an attempt's id, the name of its just-in-time runner."""
+
+
+class JitRunner(Value):
+    """An attempt's just-in-time runner: its registration with GitHub, and the job that it took."""
+
+    job_id: int | None
+    """The job that it is meant for, or once `taken` has. None for one that is not served here."""
+    scope: str | None = None
+    """`repos/OWNER/NAME` or `orgs/NAME`. It is stored before the request."""
+    id: int | None = None
+    registered_at: float | None = None
+    taken: bool = False
+    admission: Admission | None = None
+    answered_at: float = 0
+    """When the reads for its admission had been made."""
+
+    @property
+    def state(self) -> str | None:
+        return self.admission.state if self.admission else None
 
 
 class Dispatch(Value):

@@ -3,25 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal
+from typing import Self
 
-from bot.model.actions import Dispatch, WorkflowRun
+from bot.model.actions import CommitChecks, Dispatch, OtherCheck, WorkflowRun
 from bot.model.base import Value
 from bot.model.runs import Attempt, Dependencies, JobRef, Pause
+from bot.model.served_runs import ActionsConfig, ServedRun
 from bot.model.subjects import PullRequest, RefEvent, RefSubject, Subject
 from bot.pipeline.job import JobKind
 from bot.protocol import Purpose, Result, Task
-
-
-class OtherCheck(Value):
-    """A check run or commit status that is not Flopgate's."""
-
-    name: str
-    state: Literal["pending", "passed", "skipped", "failed"]
-    id: int = 0
-    suite_id: int | None = None
-    """Each run in Actions has a suite of its own. A commit status has none."""
-    ended_at: float = 0
 
 
 @dataclass(frozen=True)
@@ -41,6 +31,11 @@ class Snapshot:
     """The App may not read them."""
     workflow_runs: dict[str, WorkflowRun] = field(default_factory=dict)
     """The newest on `pull_request` for the head, by the workflow's file name."""
+    commit_checks: CommitChecks | None = None
+    """As they were read. The four above allow for the jobs that Flopgate refused."""
+    actions: ActionsConfig | None = None
+    served_runs: list[ServedRun] = field(default_factory=list)
+    """The runs in Actions that test the head for this subject, oldest first."""
     notices: list[str] = field(default_factory=list)
 
     @property
@@ -146,6 +141,15 @@ class JobStatus:
 
 
 @dataclass(frozen=True)
+class ServedRef:
+    """Where a row of the check is in Actions: a served job, or without an id its whole run."""
+
+    subject_id: int
+    job_id: int | None
+    url: str
+
+
+@dataclass(frozen=True)
 class PlannedJob:
     """A job instance with its status: one row of the check."""
 
@@ -163,6 +167,7 @@ class PlannedJob:
     """Inputs in a command added it, and it came to no result. An override takes it out."""
     leg: str = ""
     """Its name without what inputs, a baseline or chosen tests add to it."""
+    served: ServedRef | None = None
 
     @property
     def counted(self) -> bool:
@@ -187,6 +192,18 @@ class JobSummary(Value):
     counted: bool
     measured: bool
     key: str | None = None
+
+    @classmethod
+    def of(cls, job: PlannedJob) -> Self:
+        result = job.status.attempt.result if job.status.attempt else None
+        return cls(
+            key=job.key,
+            name=job.name,
+            state=job.state,
+            reason=job.status.reason,
+            counted=job.counted,
+            measured=bool(result and result.measurements),
+        )
 
     @property
     def ref(self) -> JobRef:

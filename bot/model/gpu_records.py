@@ -81,7 +81,7 @@ class GpuRecord(Value):
         return self.model_copy(update={"quarantine": quarantine})
 
 
-def strike_source(subject: Subject, *, fork: bool) -> str | None:
+def strike_source(subject: Subject, *, fork: bool, pull_number: int | None = None) -> str | None:
     """One name for all that a single pull request can cause, however often it is pushed to.
 
     Anybody can open more pull requests from forks, so all forks share a name. Branches and merge
@@ -89,6 +89,8 @@ def strike_source(subject: Subject, *, fork: bool) -> str | None:
     """
     if fork:
         return "forks"
+    if pull_number:  # Of a run in Actions.
+        return f"{subject.repository.id}#{pull_number}"
     if isinstance(subject, PullRequestSubject):
         return f"{subject.repository.id}#{subject.number}"
     on_default_branch = subject.ref_event.branch == subject.repository.default_branch

@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Literal, Self
 
 from bot.model.runs import Attempt
+from bot.pipeline.spec import SERVES_ACTIONS
 from bot.protocol import Outcome, Task
 
 AVOID_SECONDS = 300
@@ -21,6 +22,10 @@ class ResourceRequest:
     fork: bool = False
     exclusive: bool = False
     capabilities: tuple[str, ...] = ()
+
+    @property
+    def for_actions(self) -> bool:
+        return SERVES_ACTIONS in self.capabilities
 
     @classmethod
     def of(cls, task: Task, repository: str) -> Self:
@@ -60,3 +65,5 @@ class Priority(IntEnum):
     MERGE_QUEUE = 0
     LABELLED = 1
     NORMAL = 2
+    REFUSAL = 3
+    """An Actions job that may not run, and is taken only to be refused."""

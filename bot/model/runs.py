@@ -5,9 +5,11 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from bot.model.actions import Dispatch, Rerun
+from bot.model.actions import Dispatch, JitRunner, Rerun
 from bot.model.base import Inputs, Value
 from bot.protocol import ArtifactRef, Gpu, Offer, Outcome, Result, Task
+
+MACHINE_RETRIES = 2
 
 
 class JobRef(NamedTuple):
@@ -139,6 +141,9 @@ class Attempt(Value):
     """By need, the attempts whose outputs are too large to be copied into the task."""
     fail_fast: bool = False
     """It was cancelled because another leg failed."""
+    jit_runner: JitRunner | None = None
+    in_actions: bool = False
+    """Its workflow may be running, or its just-in-time runner may be registered."""
 
     @property
     def ref(self) -> JobRef:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from bot.model.actions import CommitChecks
 from bot.model.base import Inputs, Value
 
 TAGS = "refs/tags/"
@@ -43,6 +44,8 @@ class EventKind(StrEnum):
     PUSH = "push"
     SCHEDULE = "schedule"
     MANUAL = "workflow_dispatch"
+    ACTIONS = "actions"
+    """A run in Actions, whose jobs Flopgate's machines serve. It writes no check of its own."""
 
     @property
     def guards_merging(self) -> bool:
@@ -137,6 +140,8 @@ class CachedRead(Value):
     roles: dict[str, Role]
     next_decision_at: float = 0
     """Until then, a large run is not decided again."""
+    commit_checks: CommitChecks | None = None
+    """Reused only while served jobs are going."""
 
 
 class _BaseSubject(Value):
@@ -178,9 +183,15 @@ class PullRequestSubject(_BaseSubject):
 
 
 class RefSubject(_BaseSubject):
-    """A push, a merge group, a schedule or a manual start: one event, on one commit."""
+    """A push, a merge group, a schedule, a manual start or a run in Actions, on one commit."""
 
-    event: Literal[EventKind.PUSH, EventKind.MERGE_GROUP, EventKind.SCHEDULE, EventKind.MANUAL]
+    event: Literal[
+        EventKind.PUSH,
+        EventKind.MERGE_GROUP,
+        EventKind.SCHEDULE,
+        EventKind.MANUAL,
+        EventKind.ACTIONS,
+    ]
     ref_event: RefEvent
 
     @property

@@ -16,7 +16,7 @@ async def cancel_run(tx: Transaction, by: Operator, run_id: int) -> None:
     if run.superseded:
         raise OperationError(f"Run {run_id} has ended: it was superseded. {run.superseded}")
     going = any(each.is_active for each in await tx.attempts.of_run(run_id))
-    if run.reports and not (going or any(job.state.pending for job in run.jobs)):
+    if (run.reports or run.jobs) and not (going or any(job.state.pending for job in run.jobs)):
         raise OperationError(f"Run {run_id} has no jobs left to cancel.")
     now = time.time()
     command = CommandEvent(

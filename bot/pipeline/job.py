@@ -222,6 +222,8 @@ class JobKind(StrEnum):
     """Other checks on the commit, which the server watches."""
     WORKFLOW = "workflow"
     """A workflow that the server starts in GitHub Actions."""
+    SERVED = "served"
+    """GitHub's runner program, for a workflow's job. No job of the file is of this kind."""
 
 
 class Job(Section):

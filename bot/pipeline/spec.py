@@ -3,7 +3,7 @@
 It is compiled from the pipeline file, but is a format of its own. The file can therefore gain,
 respell or re-default a key without changing a queued job or confusing an older runner. The names
 and defaults here are version 1 and never change; they are read from the file's attributes of the
-same name. A new key needs a default that means the old behaviour, and an entry in `Capability`.
+same name. A new key needs a default that means the old behaviour, and an entry in `JobCapability`.
 """
 
 from typing import Literal, get_args
@@ -13,11 +13,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from bot.pipeline.expressions.analysis import leaves
 from bot.results import ReadOptions, Threshold
 
-Capability = Literal[
+JobCapability = Literal[
     "artifacts.if-no-files-found", "artifacts.when", "cache.restore-keys", "container.ports"
 ]
+Capability = Literal[JobCapability, "actions-runners"]
 """A key that the first release's runners do not know."""
-CAPABILITIES: tuple[Capability, ...] = get_args(Capability)
+CAPABILITIES: tuple[Capability, ...] = get_args(JobCapability)
+"""Those that every runner of this release offers."""
+SERVES_ACTIONS: Capability = "actions-runners"
 
 
 class Spec(BaseModel):

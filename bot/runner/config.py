@@ -14,6 +14,10 @@ class RunnerConfig:
     """None is one for each GPU."""
     host_jobs: bool = False
     fork_host_jobs: bool = False
+    actions: bool = False
+    """It serves Actions jobs, with the runner program that GitHub names."""
+    actions_runner: Path | None = None
+    """It serves Actions jobs, with the runner program in this folder."""
     grace_seconds: float = 10
     """How long a process has between SIGTERM and SIGKILL, unless its job says otherwise."""
     max_grace_seconds: float = 120

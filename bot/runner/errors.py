@@ -1,6 +1,10 @@
 """The errors that end a job, each with a sentence for the pull request's author."""
 
+import structlog
+
 from bot.protocol import Outcome
+
+log = structlog.get_logger()
 
 
 class RunnerError(Exception):
@@ -37,3 +41,12 @@ class CancelledByServerError(JobError):
 
     def __init__(self) -> None:
         super().__init__("The job was cancelled.")
+
+
+def as_job_error(error: BaseException) -> JobError:
+    if isinstance(error, JobError):
+        return error
+    if isinstance(error, OSError):
+        return MachineError(f"The runner's machine failed: {error}.")
+    log.error("A job broke the runner", exc_info=error)
+    return MachineError(f"The runner met an internal error, {type(error).__name__}.")

@@ -35,6 +35,7 @@ from bot.store.queries.retention import ArchiveDeletions, Retention
 from bot.store.queries.runners import Runners
 from bot.store.queries.runs import Runs
 from bot.store.queries.secrets import Secrets
+from bot.store.queries.served_runs import ServedRuns
 from bot.store.queries.subjects import Subjects
 
 
@@ -60,6 +61,7 @@ class Transaction:
         self.runners = Runners(connection)
         self.runs = Runs(connection)
         self.secrets = Secrets(connection)
+        self.served_runs = ServedRuns(connection)
         self.github_writes = GitHubWrites(connection)
         self.subjects = Subjects(connection)
         self.metrics = MetricQueries(connection)

@@ -17,23 +17,28 @@ from sqlalchemy import (
 )
 
 from bot.model import (
+    ActionsConfig,
+    ActionsJob,
     CachedRead,
     CheckReport,
     CommandEvent,
     CommandResponse,
     Dependencies,
     Dispatch,
+    JitRunner,
     JobSummary,
+    LivePull,
     PullState,
     RateLimit,
     RefEvent,
     Rerun,
     RunOptions,
     RunSpec,
+    WorkflowRun,
 )
 from bot.model.gpu_records import GpuRecord
 from bot.model.resources import AntiAffinity, ResourceRequest
-from bot.protocol import ArtifactRef, Gpu, Health, Offer, Outcome, Result, Task
+from bot.protocol import ArtifactRef, Gpu, Health, JobOrigin, Offer, Outcome, Result, Task
 from bot.render import wording
 from bot.store.columns import CachedJsonColumn, DigestColumn, Integer, JsonColumn, TextColumn
 
@@ -80,6 +85,7 @@ repositories = table(
     required("schedules_until", Double),
     Column("tips", JsonColumn(dict[str, str])),
     Column("rate_limit", JsonColumn(RateLimit)),
+    Column("actions_config", CachedJsonColumn(ActionsConfig, if_unreadable=lambda: None)),
 )
 
 timers = table("timers", Column("name", TextColumn, primary_key=True), required("fired_at", Double))
@@ -245,12 +251,14 @@ attempts = table(
     Column("dispatch", JsonColumn(Dispatch)),
     Column("workflow_run_id", BigInteger, index=True),
     # True from the dispatch until its run is known to be over; till then it can be cancelled.
+    # Or from the registration of a just-in-time runner until that is known to be gone.
     required("in_actions", Boolean, default=False),
     Column("reruns", JsonColumn(list[Rerun])),
     Column("job_key", TextColumn),
     Column("dependencies", JsonColumn(Dependencies)),
     Column("outputs_from", JsonColumn(dict[str, list[str]])),
     required("fail_fast", Boolean, server_default=false()),
+    Column("jit_runner", JsonColumn(JitRunner)),
     UniqueConstraint("run_id", "job", "number"),
     Index("ix_attempts_job_key", "run_id", "job_key"),
     Index("ix_attempts_queue", "phase", "resources_id", "priority", "virtual_time", "place"),
@@ -259,6 +267,39 @@ attempts = table(
     Index("ix_attempts_started", "started_at", "finished_at", "gpu_count", "run_id", "job"),
     Index("ix_attempts_in_actions", "run_id", "in_actions"),
     Index("ix_attempts_occupying", "occupying", "runner"),
+)
+
+served_runs = table(
+    "served_runs",
+    subject_id(primary_key=True),
+    repository_id(),
+    required("id", BigInteger),
+    required("head_sha", TextColumn, index=True),
+    Column("run", JsonColumn(WorkflowRun)),
+    Column("origin", JsonColumn(JobOrigin)),
+    Column("pull_number", Integer, index=True),
+    Column("live_pull", JsonColumn(LivePull)),
+    # A change of its pull request can start, stop or rerun a job.
+    required("follows_pull", Boolean, default=False),
+    required("read_at", Double),
+    required("read_wanted", Boolean, default=False),
+    required("confirmed_attempt", Integer, default=0),
+    required("cancelled_attempt", Integer, default=0),
+    Column("cancel_sent_at", Double),
+    Column("rerun_at", Double),
+    Column("rerun_sent_at", Double),
+    Column("rerun_problem", TextColumn),
+)
+
+served_jobs = table(
+    "served_jobs",
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    subject_id(index=True),
+    required("job", JsonColumn(ActionsJob)),
+    Column("runner_name", TextColumn, index=True),
+    required("seen_at", Double),
+    required("changed_at", Double),
+    required("rerun_requested", Boolean, default=False),
 )
 
 dispatch_locks = table(

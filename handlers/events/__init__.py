@@ -4,13 +4,12 @@ Events can be late, repeated or lost, so one mostly just marks its subject for a
 asks GitHub for the truth. Only what cannot be read back, such as a click, is stored.
 """
 
+from handlers.events.actions import WorkflowJobEvent, WorkflowRunEvent
 from handlers.events.base import Payload
 from handlers.events.checks import (
     CheckRunEvent,
     CheckSuiteEvent,
     StatusEvent,
-    WorkflowJobEvent,
-    WorkflowRunEvent,
 )
 from handlers.events.installations import InstallationEvent, RepositoryChangeEvent
 from handlers.events.pull_requests import IssueCommentEvent, PullRequestEvent, ReviewEvent

@@ -1,6 +1,6 @@
-"""Clicks on Flopgate's checks, and changes to other checks, statuses and Actions runs."""
+"""Clicks on Flopgate's checks, and changes to other checks and statuses."""
 
-from pydantic import AliasChoices, AliasPath, Field
+from pydantic import AliasPath, Field
 
 from bot.engine.publishing.check_runs import pushed_tag
 from bot.engine.publishing.report import JOB_SEPARATOR
@@ -64,8 +64,14 @@ class CheckRunEvent(_ClickEvent):
         elif self.action == "rerequested":
             job = name.partition(JOB_SEPARATOR)[2]
             await self._click(tx, delivery, sha, name, ["rerun", job] if job else ["re-run"])
-        else:
+        elif not await self._is_old_news(tx):
             await tx.subjects.wake_watchers(self.repository.id, sha, delivery.now)
+
+    async def _is_old_news(self, tx: Transaction) -> bool:
+        """A served job's own event says more. And while one goes, a new check changes nothing."""
+        if self.check_run.status == "completed":
+            return await tx.served_runs.has_job(self.check_run.id)
+        return await tx.served_runs.has_jobs_going(self.repository.id, self.check_run.head_sha)
 
 
 class CheckSuiteEvent(_ClickEvent):
@@ -85,23 +91,3 @@ class StatusEvent(RepositoryEvent):
 
     async def record(self, tx: Transaction, delivery: Delivery) -> None:
         await tx.subjects.wake_watchers(self.repository.id, self.sha, delivery.now)
-
-
-class WorkflowJobEvent(RepositoryEvent):
-    run_id: schemas.Id = Field(
-        validation_alias=AliasChoices(
-            AliasPath("workflow_job", "run_id"), AliasPath("workflow_run", "id")
-        )
-    )
-
-    async def record(self, tx: Transaction, delivery: Delivery) -> None:
-        for follower in await tx.dispatches.followers(self.repository.id, self.run_id):
-            await tx.subjects.wake_run(follower, delivery.now)
-
-
-class WorkflowRunEvent(WorkflowJobEvent):
-    head_sha: schemas.Sha = Field(validation_alias=AliasPath("workflow_run", "head_sha"))
-
-    async def record(self, tx: Transaction, delivery: Delivery) -> None:
-        await super().record(tx, delivery)
-        await tx.subjects.wake_watchers(self.repository.id, self.head_sha, delivery.now)

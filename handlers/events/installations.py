@@ -1,8 +1,8 @@
 """Changes to installations and repositories, which start a sweep to find out what changed."""
 
-from bot.engine.background.sweep import TIMER
 from bot.github import schemas
 from bot.store.database import Transaction
+from bot.store.queries.repositories import SWEEP_TIMER
 from handlers.events.base import Delivery, Payload, RepositoryEvent
 
 
@@ -17,9 +17,9 @@ class InstallationEvent(Payload):
         return None
 
     async def record(self, tx: Transaction, delivery: Delivery) -> None:
-        await tx.repositories.reset_timer(TIMER)
+        await tx.repositories.reset_timer(SWEEP_TIMER)
 
 
 class RepositoryChangeEvent(RepositoryEvent):
     async def record(self, tx: Transaction, delivery: Delivery) -> None:
-        await tx.repositories.reset_timer(TIMER)
+        await tx.repositories.reset_timer(SWEEP_TIMER)

@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field
 
 from bot.model import Attempt, EventKind, JobState, JobSummary, Repository, Verdict
 from bot.policy.jobs.keys import AttemptHistory
+from bot.policy.jobs.verdict import verdict_of
 from bot.store.queries.pages import RunRecord
 from handlers.pages.request import PageRequest, not_found, page
 
@@ -111,12 +112,17 @@ def run_view(record: RunRecord, repository: Repository) -> RunView:
     if record.superseded and not verdict.completed:
         verdict, title = Verdict.CANCELLED, "Cancelled"
     home, is_pull = web_url(repository), record.event is EventKind.PULL_REQUEST
+    subject = f"#{record.key}" if is_pull else record.branch or record.event
+    subject_url = f"{home}/pull/{record.key}" if is_pull else f"{home}/commits/{record.head_sha}"
+    if record.event is EventKind.ACTIONS:
+        verdict, title = verdict_of(record.jobs), "Jobs of a run in Actions"
+        subject, subject_url = f"Actions run {record.key}", f"{home}/actions/runs/{record.key}"
     return RunView(
         id=record.id,
         repository=repository.full_name,
         event=record.event,
-        subject=f"#{record.key}" if is_pull else record.branch or record.event,
-        subject_url=f"{home}/pull/{record.key}" if is_pull else f"{home}/commits/{record.head_sha}",
+        subject=subject,
+        subject_url=subject_url,
         sha=record.head_sha,
         commit_url=f"{home}/commit/{record.head_sha}",
         author=record.author,

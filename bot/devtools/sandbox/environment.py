@@ -5,6 +5,7 @@ import shlex
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from secrets import token_hex
@@ -19,6 +20,7 @@ from bot.devtools.sandbox.client import SandboxError, SandboxInfo
 from bot.engine.background.sweep import sweep
 from bot.engine.services import open_services
 from bot.github.manifest import manifest
+from bot.github.runners import PERMISSIONS
 from bot.protocol import Gpu
 from bot.runner.agent import claim_loop
 from bot.runner.config import RunnerConfig
@@ -88,7 +90,9 @@ async def open_fake_github(
 
 
 @asynccontextmanager
-async def open_sandbox(folder: Path, gpus: list[Gpu]) -> AsyncIterator[SandboxInfo]:
+async def open_sandbox(
+    folder: Path, gpus: list[Gpu], actions_runner: Path | None = None
+) -> AsyncIterator[SandboxInfo]:
     folder.mkdir(parents=True, exist_ok=True)
     _bypass_proxy_for_loopback()
     await _remove_leftovers(folder.resolve())
@@ -98,15 +102,19 @@ async def open_sandbox(folder: Path, gpus: list[Gpu]) -> AsyncIterator[SandboxIn
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         bot_url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         github = open_fake_github(FakeGitHub, state, bot_url)
-        _, access, values = await stack.enter_async_context(github)
+        fake, access, values = await stack.enter_async_context(github)
+        if actions_runner:
+            allow_runners(fake)
         values |= {"sweep_seconds": "5", "settle_seconds": "2", "progress_seconds": "1"}
+        values |= {"actions_hold_seconds": "3"}
         services = await stack.enter_async_context(open_services(Settings.of(values)))
         await sweep(services)
         await stack.enter_async_context(serving(services, listener))
 
         async with services.store.transaction() as tx:
             token = await tx.runners.register("sandbox", ["*"])
-        runner = claim_loop.serve(_runner_config(state, len(gpus)), bot_url, token, gpus)
+        config = replace(_runner_config(state, len(gpus)), actions_runner=actions_runner)
+        runner = claim_loop.serve(config, bot_url, token, gpus)
         await stack.enter_async_context(in_background(runner))
 
         # The empty ones too, so that no setting of a real server applies to the sandbox.
@@ -116,6 +124,13 @@ async def open_sandbox(folder: Path, gpus: list[Gpu]) -> AsyncIterator[SandboxIn
         _write_atomically(stack, folder / "sandbox.env", "".join(lines))
         _write_atomically(stack, folder / "sandbox.json", access.model_dump_json(indent=2))
         yield access
+
+
+def allow_runners(github: FakeGitHub, level: str = "organisation") -> None:
+    """Grants what `actions-runners` takes. GitHub's own machines then pass their jobs unrun."""
+    permissions = manifest().default_permissions | {PERMISSIONS[level]: "write"}
+    github.state.set_permissions(REPO.partition("/")[0], permissions)
+    github.state.actions.pass_hosted_jobs = True
 
 
 def _bypass_proxy_for_loopback() -> None:

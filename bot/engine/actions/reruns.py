@@ -15,6 +15,7 @@ from bot.policy.actions.reruns import (
     listed_runs,
     needs_whole_rerun,
     reruns_for,
+    was_gated_by_flopgate,
 )
 from bot.policy.run_state import RunState
 from bot.protocol import Outcome, Result
@@ -57,7 +58,7 @@ class _RerunSender:
         for name, rerun in list(due.items()):
             if name not in runs:
                 continue
-            if is_overtaken(rerun, runs[name]):
+            if is_overtaken(rerun, runs[name]) or self._is_needless(rerun):
                 del due[name]
             elif runs[name].conclusion and self.context.clock() >= rerun.not_before:
                 await self._send(rerun, due)
@@ -71,6 +72,13 @@ class _RerunSender:
         async with self.context.store.transaction() as tx:
             result = Result(outcome=Outcome.MACHINE_FAULT, reason=reason)
             await tx.attempts.finish(self.attempt.id, result, self.context.clock())
+
+    def _is_needless(self, rerun: Rerun) -> bool:
+        """A gate that opens for served jobs reruns those that were refused, and no others."""
+        gate = self.state.pipeline.gates.get(self.job.gate or "")
+        only_for_the_gate = rerun.missed_gate and self.attempt.number == 1
+        snapshot = self.state.snapshot
+        return only_for_the_gate and was_gated_by_flopgate(rerun.run, self.job, gate, snapshot)
 
     async def _plan(self) -> list[Rerun]:
         snapshot, gate = self.state.snapshot, self.job.gate

@@ -7,23 +7,24 @@ import structlog
 from cronsim import CronSim
 
 from bot.engine.pipeline_files import pipeline_at
+from bot.engine.served.discovery import config_in, find_runs, store_config
 from bot.engine.services import Services
 from bot.engine.triggers import branch_gone, branch_moved, tag_left, tag_pushed
 from bot.github.client import GitHubError
 from bot.github.contents import Contents
 from bot.model import TAGS, EventKind, RefEvent, Repository
+from bot.pipeline.load import PipelineError
 from bot.pipeline.schema import Pipeline, Schedule
 from bot.policy.commands.parser import parse_commands
-from bot.store.queries.repositories import SweepMarks
+from bot.store.queries.repositories import SWEEP_TIMER, SweepMarks
 
-TIMER = "sweep"
 # Lists can lag, so each sweep looks this far behind the newest thing that it has seen.
 OVERLAP_SECONDS = 120
 MAX_NEW_TAGS = 20
 """More at once are an imported history, not releases."""
 
 # One entry for each repository, so that no number of them makes an idle sweep read files.
-_defaults: dict[str, tuple[str, list[Schedule], list[str]]] = {}
+_defaults: dict[str, tuple[str, Pipeline | PipelineError | None]] = {}
 
 log = structlog.get_logger()
 
@@ -31,7 +32,7 @@ log = structlog.get_logger()
 async def sweep_if_due(services: Services) -> None:
     async with services.store.transaction() as tx:
         due = await tx.repositories.claim_timer(
-            TIMER, services.clock(), services.settings.sweep_seconds
+            SWEEP_TIMER, services.clock(), services.settings.sweep_seconds
         )
     if due:
         await sweep(services)
@@ -129,11 +130,19 @@ async def _refs(services: Services, repository: Repository, marks: SweepMarks) -
         if tips | tags != marks.tips:
             await tx.repositories.mark(repository.id, tips=tips | tags)
     tip = tips.get(repository.default_branch)
-    schedules, labels = await _defaults_at(contents, repository, tip) if tip else ([], [])
+    pipeline = await _default_pipeline(contents, repository, tip) if tip else None
+    schedules, labels = [], []
+    if isinstance(pipeline, Pipeline):
+        schedules = pipeline.on.schedule
+        labels = [label for gate in pipeline.gates.values() for label in gate.labels]
     await _start_schedules(services, repository, tip or "", schedules, marks.schedules_until)
+    config = config_in(pipeline, marks.actions_config)
+    await store_config(services, repository, config, marks.actions_config)
     if labels and (marks.tips is None or tip != marks.tips.get(repository.default_branch)):
         pulls = services.github.api(repository).pulls
         await pulls.provide_labels(dict.fromkeys(labels, "Lets CI jobs start"))
+    if config:
+        await find_runs(services, repository)
 
 
 async def _tags(
@@ -159,19 +168,14 @@ async def _tags(
     return tags
 
 
-async def _defaults_at(
+async def _default_pipeline(
     contents: Contents, repository: Repository, tip: str
-) -> tuple[list[Schedule], list[str]]:
-    """The default branch's schedules and gate labels, read only when it has moved."""
+) -> Pipeline | PipelineError | None:
+    """The default branch's file, read only when the branch has moved."""
     known = _defaults.get(repository.clone_url)
     if known is None or known[0] != tip:
-        pipeline = await pipeline_at(contents, tip)
-        known = tip, [], []
-        if isinstance(pipeline, Pipeline):
-            labels = [label for gate in pipeline.gates.values() for label in gate.labels]
-            known = tip, pipeline.on.schedule, labels
-        _defaults[repository.clone_url] = known
-    return known[1:]
+        known = _defaults[repository.clone_url] = tip, await pipeline_at(contents, tip)
+    return known[1]
 
 
 async def _start_schedules(

@@ -8,12 +8,13 @@ from functools import partial
 import structlog
 
 from bot.engine.background.retention import apply_retention
-from bot.engine.background.sweep import TIMER, sweep_if_due
+from bot.engine.background.sweep import sweep_if_due
 from bot.engine.reconcile import reconcile
 from bot.engine.services import Services
 from bot.github.client import MAX_CONCURRENT, GitHubError
 from bot.store.errors import TryAgainError
 from bot.store.queries.reconcile_leases import ReconcileLease
+from bot.store.queries.repositories import SWEEP_TIMER
 
 # So that one installation can never hold them all for long.
 CONCURRENT_RECONCILES = 2 * MAX_CONCURRENT
@@ -43,7 +44,7 @@ async def every(seconds: float, action: Callable[[], Awaitable[None]]) -> None:
 async def _sweep_now(services: Services) -> None:
     """To catch up on what happened while nothing ran."""
     async with services.store.transaction() as tx:
-        await tx.repositories.reset_timer(TIMER)
+        await tx.repositories.reset_timer(SWEEP_TIMER)
 
 
 async def _start_workers(services: Services) -> None:

@@ -82,7 +82,7 @@ async def build_report(
         [*own, _check(name, decision.verdict, jobs, values, alone=False)],
         comment_for(tables, state, context.settings.public_url),
         min(filter(None, (job.status.changes_at for job in jobs)), default=None),
-        [_summary(job) for job in jobs],
+        [JobSummary.of(job) for job in jobs],
     )
 
 
@@ -100,18 +100,6 @@ def bare_check(name: str, verdict: Verdict, notice: str, **values: Any) -> Check
         verdict=verdict,
         title=macro("titles.txt.j2", notice),
         summary=macro("notices.md.j2", notice, **values),
-    )
-
-
-def _summary(job: PlannedJob) -> JobSummary:
-    result = job.status.attempt.result if job.status.attempt else None
-    return JobSummary(
-        key=job.key,
-        name=job.name,
-        state=job.state,
-        reason=job.status.reason,
-        counted=job.counted,
-        measured=bool(result and result.measurements),
     )
 
 
@@ -134,7 +122,8 @@ def _invalid(context: ReconcileContext, run: Run, error: PipelineError) -> Check
 
 def _with_own_checks(name: str, jobs: list[PlannedJob], sent: set[str]) -> dict[str, PlannedJob]:
     """Jobs that ask for a check, have failed, or have had one on this commit."""
-    named = {f"{name}{JOB_SEPARATOR}{job.name}"[:255]: job for job in jobs if job.counted}
+    jobs = [job for job in jobs if job.counted and not job.served]  # Actions gives those one.
+    named = {f"{name}{JOB_SEPARATOR}{job.name}"[:255]: job for job in jobs}
     unasked = {own: job for own, job in named.items() if not job.own_check}
     left = MAX_FAILURE_CHECKS - len(sent & unasked.keys())
     failed = [own for own, job in unasked.items() if job.state is JobState.FAILED]

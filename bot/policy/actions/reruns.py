@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from bot.model import ActionsJob, Attempt, Rerun, Snapshot, WorkflowRun
 from bot.pipeline.job import Job
+from bot.pipeline.schema import Gate
+from bot.policy.actions.served_jobs import views_of
 from bot.policy.actions.wait_for import AwaitedCheck
 from bot.policy.actions.workflow_jobs import UNSUCCESSFUL
 
@@ -18,6 +21,19 @@ def reruns_for(
         for run in runs
         if (missed_gate := run.started_at <= gate_opened_at) or attempt.number > 1
     ]
+
+
+def was_gated_by_flopgate(
+    run: WorkflowRun, job: Job, gate: Gate | None, snapshot: Snapshot
+) -> bool:
+    """Its jobs reached Flopgate's machines, so the workflow did not wait for the label itself."""
+    return any(
+        (gate and view.label_set.gate == gate)
+        or any(view.job.name == each or fnmatchcase(view.job.name, each) for each in job.wait_for)
+        for served in snapshot.served_runs
+        if served.id == run.id
+        for view in views_of(served, snapshot.actions)
+    )
 
 
 def needs_whole_rerun(rerun: Rerun, jobs: list[ActionsJob]) -> bool:

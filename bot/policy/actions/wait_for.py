@@ -90,7 +90,7 @@ class AwaitedCheck:
         return run.workflow in self._sources
 
     def _checks_of(self, run: WorkflowRun) -> list[OtherCheck]:
-        return _in_run(self.checks, run)
+        return in_run(self.checks, run)
 
     def _has_reported(self, run: WorkflowRun) -> bool:
         """During a rerun, a skipped check may still be that of the attempt before."""
@@ -121,11 +121,11 @@ class AwaitedCheck:
     def _left_out_by(self, run: WorkflowRun) -> str | None:
         """What this unsuccessful run kept from running. A job's own `if` is no such cause."""
         failures = [
-            each for each in _in_run(self.snapshot.other_checks, run) if each.state == "failed"
+            each for each in in_run(self.snapshot.other_checks, run) if each.state == "failed"
         ]
         for check in self._checks_of(run):
             if check.state == "skipped" and (
-                not failures or any(_may_have_needed(check, failed) for failed in failures)
+                not failures or any(may_have_needed(check, failed) for failed in failures)
             ):
                 return wording("check_skipped_by", name=check.name, run=run)
         expected = self._checks_of(run) or run.workflow in self.workflows
@@ -134,10 +134,10 @@ class AwaitedCheck:
         return None
 
 
-def _in_run(checks: list[OtherCheck], run: WorkflowRun) -> list[OtherCheck]:
+def in_run(checks: list[OtherCheck], run: WorkflowRun) -> list[OtherCheck]:
     return [check for check in checks if check.suite_id and check.suite_id == run.check_suite_id]
 
 
-def _may_have_needed(skipped: OtherCheck, failed: OtherCheck) -> bool:
+def may_have_needed(skipped: OtherCheck, failed: OtherCheck) -> bool:
     """A job's check is made only after the checks of its needs have ended."""
     return skipped.id > failed.id and skipped.ended_at + STAMP_SLACK_SECONDS >= failed.ended_at

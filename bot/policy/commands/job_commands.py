@@ -44,8 +44,10 @@ def rerun(request: CommandRequest, arguments: list[str]) -> CommandEffect:
     return CommandEffect(rerun=_with_dependents(finished, request.jobs))
 
 
-def rerun_all(_request: CommandRequest, _: list[str]) -> CommandEffect:
-    return CommandEffect(new_run=True)
+def rerun_all(request: CommandRequest, _: list[str]) -> CommandEffect:
+    """Served jobs belong to their run in Actions, which a new run of Flopgate's would keep."""
+    ended = [job for job in request.jobs if not (job.state.pending or job.state.kept_out)]
+    return CommandEffect(new_run=True, rerun=[job for job in ended if job.served])
 
 
 def rerun_clicked(request: CommandRequest, _: list[str]) -> CommandEffect:

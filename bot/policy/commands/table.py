@@ -10,6 +10,7 @@ from bot.pipeline.schema import Pipeline
 from bot.policy.commands import gate_commands, job_commands
 from bot.policy.commands.effects import CommandEffect, CommandRequest, RefusalError, Reply
 from bot.policy.commands.permissions import Permission
+from bot.policy.pipeline_source import pipeline_of
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,8 @@ def _command_for(name: str, request: CommandRequest) -> Command | None:
     if command := table.get(name.casefold()):
         return command
     spec = state.run.spec
-    if not state.pipeline.jobs and name.encode() in (spec.head_file or spec.base_file or b""):
+    is_invalid = not isinstance(pipeline_of(spec), Pipeline)
+    if is_invalid and name.encode() in (spec.head_file or spec.base_file or b""):
         raise RefusalError("invalid_file", command=name)  # It may well be a gate or an alias there.
     known = [*table, *(alias.split()[0] for alias in state.pipeline.aliases)]
     if nearest := get_close_matches(name, known, n=1, cutoff=0.8):

@@ -1,10 +1,14 @@
 """The decision: from a run's state to each job's status, and the verdict."""
 
+from dataclasses import replace
+
 from bot.model import Decision, EventKind, JobState, JobStatus, Phase, PlannedJob
 from bot.pipeline.job import JobKind
+from bot.policy.actions.served_checks import served_rows
 from bot.policy.jobs.instances import JobInstance
 from bot.policy.jobs.keys import job_id_of
 from bot.policy.jobs.planner import Assumption, JobPlanner
+from bot.policy.jobs.status import unless_overridden
 from bot.policy.jobs.verdict import verdict_of
 from bot.policy.run_state import RunState
 
@@ -14,6 +18,10 @@ def decide(state: RunState, assume: Assumption | None = None) -> Decision:
     jobs = _jobs(state, assume)
     if state.attempts and any(job.kind is JobKind.WAIT_FOR and _is_open(job.state) for job in jobs):
         jobs = _with_work_begun(jobs, _jobs(state, _checks_pass))
+    jobs += [
+        replace(row, status=unless_overridden(row.status, row.ref, state))
+        for row in served_rows(state.snapshot, [job.name for job in jobs])
+    ]
     wanted = {job.status.attempt.id for job in jobs if job.status.attempt}
     to_cancel = [
         attempt

@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 
-from bot.model import EventKind, Inputs, JobState, JobStatus
+from bot.model import EventKind, Inputs, JobState, JobStatus, PullRequest
 from bot.pipeline.expressions import ExpressionError, Scope, condition_references, holds
 from bot.pipeline.globs import admits
 from bot.pipeline.job import Job
 from bot.pipeline.load import job_order
-from bot.pipeline.schema import Trigger
+from bot.pipeline.schema import Gate, Trigger
 from bot.policy.github_context import Context
 from bot.policy.run_state import RunState
 from bot.render import wording
@@ -88,7 +88,11 @@ def _closed_gate(job: Job, state: RunState) -> JobStatus | None:
         if manual or gate.required or job.gate in state.trigger.gates:
             return None
         return JobStatus(JobState.GATED_OFF, wording("event_opens_no_gate", gate=job.gate))
+    return closed_on(pull, gate)
 
+
+def closed_on(pull: PullRequest, gate: Gate) -> JobStatus | None:
+    """The status of a job behind the gate; None while the gate is open."""
     closed = JobState.HELD if gate.required else JobState.GATED_OFF
     missing = tuple(label for label in gate.labels if label.casefold() not in pull.state.labels)
     if missing:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from bot.model import Attempt, JobRef, JobState, JobStatus, Phase, RecordResult, Stop
+from bot.model.runs import MACHINE_RETRIES
 from bot.pipeline.expressions import ExpressionError, Scope, as_flag, resolve
 from bot.policy.actions.reruns import read_checks
 from bot.policy.actions.workflow_jobs import following
@@ -16,7 +17,6 @@ from bot.policy.run_state import RunState
 from bot.protocol import Outcome, Result
 from bot.render import wording
 
-MACHINE_RETRIES = 2
 QUEUE_HOURS = 24
 WATCH_POLL_SECONDS = 60
 

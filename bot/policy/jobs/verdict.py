@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from bot.model import JobState, PlannedJob, Verdict
+from bot.model import JobState, JobSummary, PlannedJob, Verdict
 
 _ROWS = {
     JobState.FAILED: Verdict.FAILED,
@@ -15,7 +15,7 @@ _ROWS = {
 }
 
 
-def verdict_of(jobs: Iterable[PlannedJob]) -> Verdict:
+def verdict_of(jobs: Iterable[PlannedJob | JobSummary]) -> Verdict:
     states = {job.state for job in jobs if job.counted}
     for state, verdict in _ROWS.items():
         if state in states:

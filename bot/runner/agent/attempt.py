@@ -13,6 +13,7 @@ import structlog
 
 from bot.asyncutil import back_off, cancel, first_of
 from bot.protocol import MAX_LOG_BYTES, MAX_LOG_CHUNK_BYTES, Annotation, Assignment, Outcome, Result
+from bot.runner.actions.run import ActionsRun
 from bot.runner.agent.client import AttemptClient, ServerClient
 from bot.runner.agent.health import HealthMonitor
 from bot.runner.errors import CancelledByServerError, JobError, MachineError, RunnerError
@@ -43,7 +44,8 @@ class AttemptRunner:
         self._buffer = LogBuffer(machine.folder)
         self._sent = 0
         self._log_is_cut = False
-        self._job = JobRun(assignment, machine, self._client, self._buffer.write)
+        kind = ActionsRun if assignment.task.actions else JobRun
+        self._job = kind(assignment, machine, self._client, self._buffer.write)
         self._ended_early = asyncio.Event()
         self._refused = False
         self._shutting_down = asyncio.Event()

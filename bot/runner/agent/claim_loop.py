@@ -9,7 +9,7 @@ import structlog
 from pydantic import ValidationError
 
 from bot.asyncutil import first_of, uninterrupted, wait_at_most
-from bot.pipeline.spec import CAPABILITIES
+from bot.pipeline.spec import CAPABILITIES, SERVES_ACTIONS
 from bot.protocol import Assignment, Gpu, Offer
 from bot.runner.agent.attempt import AttemptRunner
 from bot.runner.agent.client import ServerClient
@@ -60,7 +60,7 @@ class _Agent:
         await wait_at_most(self.monitor.probed, FIRST_PROBE_SECONDS)
         offer = self._offer()
         log.info("Ready", labels=offer.labels, gpus=len(offer.gpus), docker=offer.containers)
-        if not offer.containers and not offer.host_jobs:
+        if not (offer.containers or offer.host_jobs or self.monitor.machine.actions_program):
             log.warning("No job can run here: start Docker, or pass --host-jobs")
         while True:
             try:
@@ -100,17 +100,20 @@ class _Agent:
     def _offer(self) -> Offer:
         config, gpus = self.monitor.machine.config, self.monitor.gpus
         own = ["self-hosted", OS.lower(), ARCH.lower(), *shared_labels(gpus)]
+        program = self.monitor.machine.actions_program
+        problem = program.problem if program else None
         return Offer(
             labels=list(dict.fromkeys([*config.labels, *own])),
             gpus=gpus,
             slots=config.slots or max(1, len(gpus)),
             containers=self.monitor.machine.engine is not None,
             host_jobs=config.host_jobs,
-            fork_host_jobs=config.host_jobs and config.fork_host_jobs,
+            fork_host_jobs=config.fork_host_jobs and (config.host_jobs or program is not None),
             holding=list(self.attempts),
             health=self.monitor.health,
             links=links(gpus),
-            capabilities=list(CAPABILITIES),
+            capabilities=[*CAPABILITIES, *([SERVES_ACTIONS] if program and not problem else [])],
+            actions_problem=problem,
         )
 
     def _start(self, assignment: Assignment) -> None:

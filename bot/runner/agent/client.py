@@ -6,6 +6,7 @@ import io
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from http import HTTPStatus
 from itertools import islice
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -22,6 +23,7 @@ from bot.protocol import ArtifactRef, Assignment, Health, Message, Offer, Result
 from bot.runner import files
 from bot.runner.errors import CancelledByServerError, JobError, MachineError, RunnerError
 from bot.runner.job.services import CacheKey, GitRemote
+from bot.runner.machine.resources import ARCH, OS
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -142,6 +144,19 @@ class AttemptClient:
         pin = protocol.ImagePin(image=image, digest=digest)
         return pin.model_validate_json(await self._exchange("POST", "image", pin)).digest
 
+    async def actions_release(self) -> protocol.ActionsRelease:
+        platform = protocol.Platform(os=OS.lower(), architecture=ARCH.lower())
+        reply = await self._exchange("POST", "actions-release", platform)
+        return protocol.ActionsRelease.model_validate_json(reply)
+
+    async def jit_config(self) -> str:
+        reply = await self._exchange("POST", "jit-config")
+        return protocol.JitConfig.model_validate_json(reply).encoded
+
+    async def admission(self, origin: protocol.JobOrigin) -> protocol.Admission:
+        reply = await self._exchange("POST", "admission", origin)
+        return protocol.Admission.model_validate_json(reply)
+
     async def store_artifacts(self, archive: Path) -> None:
         await self._upload("artifacts", archive, {})
 
@@ -239,6 +254,8 @@ async def _receive(response: aiohttp.ClientResponse, archive: Path, sha256: str 
 
 
 async def _expect_success(response: aiohttp.ClientResponse) -> None:
+    if response.status == HTTPStatus.FAILED_DEPENDENCY:  # The server's own sentence on GitHub.
+        raise MachineError((await response.json())["error"])
     if not response.ok:
         raise MachineError(f"The server answered {await _error_text(response)}.")
 

@@ -18,7 +18,13 @@ from bot.results.junit import JunitCase
 from bot.results.series import medians
 from bot.runner import files
 from bot.runner.benchmark.session import BenchmarkSession
-from bot.runner.errors import CancelledByServerError, JobError, MachineError, TimedOutError
+from bot.runner.errors import (
+    CancelledByServerError,
+    JobError,
+    MachineError,
+    TimedOutError,
+    as_job_error,
+)
 from bot.runner.executors.base import OutputSink
 from bot.runner.git.command import GitCommandError
 from bot.runner.job.autofix import UnusableChangesError, collect_changes
@@ -74,7 +80,7 @@ class JobRun:
         if not work.done():
             await self._interrupt(work)
         elif error := work.exception():
-            self._end_with(_as_job_error(error))
+            self._end_with(as_job_error(error))
         if self._environments and (head := self._environments[0]).steps:
             abandoned = self._result.outcome in (Outcome.CANCELLED, Outcome.MACHINE_FAULT)
             if not abandoned:
@@ -90,15 +96,11 @@ class JobRun:
         endings = [each.destroy() for each in self._environments]
         for error in filter(None, await asyncio.gather(*endings, return_exceptions=True)):
             if not isinstance(error, OSError):
-                raise _as_job_error(error)
+                raise as_job_error(error)
             log.warning("Cannot empty a tool cache", error=str(error))
         if folder := self._folder:
             self._folder = None
-            try:
-                await in_thread(files.remove, folder)
-            except OSError as error:  # It holds no GPU, and no later job is given this folder.
-                log.warning("Cannot remove a job's folder", path=str(folder), error=str(error))
-            self._context.machine.work.release(folder)
+            await self._context.machine.remove_job_folder(folder)
 
     async def _interrupt(self, work: asyncio.Task[None]) -> None:
         minutes = self._task.timeout_seconds / 60
@@ -281,7 +283,7 @@ class JobRun:
         except TimeoutError:
             return MachineError(f"The server took no archive within {seconds / 60:.0f} minutes.")
         except Exception as error:
-            return _as_job_error(error)
+            return as_job_error(error)
 
     def _fail_unless_failed(self, error: JobError) -> None:
         if self._result.outcome == Outcome.PASSED:
@@ -302,12 +304,3 @@ def _why_no_pass(reports: list[BaselineReport]) -> str:
     deciding = ((each.comparison, each.side) for each in reports if each.side.fails)
     reasons = (c.why_no_pass(None if side.unavailable else side.label) for c, side in deciding)
     return " ".join(dict.fromkeys(filter(None, reasons)))
-
-
-def _as_job_error(error: BaseException) -> JobError:
-    if isinstance(error, JobError):
-        return error
-    if isinstance(error, OSError):
-        return MachineError(f"The runner's machine failed: {error}.")
-    log.error("A job broke the runner", exc_info=error)
-    return MachineError(f"The runner met an internal error, {type(error).__name__}.")

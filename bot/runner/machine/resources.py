@@ -13,6 +13,7 @@ import structlog
 
 from bot.asyncutil import in_thread
 from bot.runner import files
+from bot.runner.actions.program import ActionsProgram, DownloadedProgram, GivenProgram
 from bot.runner.config import RunnerConfig
 from bot.runner.errors import MachineError, RunnerError
 from bot.runner.executors import host
@@ -41,6 +42,11 @@ class MachineResources:
         self.container_labels = {RUNNER_LABEL: config.name, WORK_DIR_LABEL: str(self.folder)}
         self._mirrors: dict[int, GitMirror] = {}
         self._tool_caches: dict[int, ToolCachePool] = {}
+        self.actions_program: ActionsProgram | None = None
+        if config.actions_runner:
+            self.actions_program = GivenProgram(config.actions_runner.absolute())
+        elif config.actions:
+            self.actions_program = DownloadedProgram(self.folder / "actions-runner")
 
     def mirror(self, repository_id: int) -> GitMirror:
         folder = self.folder / "mirrors" / f"{repository_id}.git"
@@ -53,6 +59,13 @@ class MachineResources:
     def new_job_id(self) -> str:
         """Fit for a container's name. Its beginning tells a later runner whose job it was."""
         return f"{self._identity}-{uuid.uuid4().hex[:12]}"
+
+    async def remove_job_folder(self, folder: Path) -> None:
+        try:
+            await in_thread(files.remove, folder)
+        except OSError as error:  # It holds no GPU, and no later job is given this folder.
+            log.warning("Cannot remove a job's folder", path=str(folder), error=str(error))
+        self.work.release(folder)
 
     def disk_is_full(self) -> bool:
         return shutil.disk_usage(self.folder).free < FULL_DISK_BYTES

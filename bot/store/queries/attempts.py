@@ -6,9 +6,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, case, func, insert, select, update
 
-from bot.model import Attempt, EventKind, JobRef, Phase, Run, Value
+from bot.model import Attempt, EventKind, JitRunner, JobRef, Phase, Run, Value
 from bot.protocol import ArtifactRef, Outcome, Result
 from bot.store.queries.base import Queries, in_history_of, lookup, of_job
+from bot.store.queries.locks import Locks
 from bot.store.tables import attempts, runs, subjects
 
 # Names are unique with numbers, and one job can take over another's name.
@@ -18,9 +19,18 @@ _LAST_NUMBER = [
     .scalar_subquery()
     for column, value in ((attempts.c.job, "name"), (attempts.c.job_key, "key"))
 ]
-_NEXT_TRY = insert(attempts).values(
-    number=case((_LAST_NUMBER[0] > _LAST_NUMBER[1], _LAST_NUMBER[0]), else_=_LAST_NUMBER[1]) + 1
-)
+_NEXT_NUMBER = case((_LAST_NUMBER[0] > _LAST_NUMBER[1], _LAST_NUMBER[0]), else_=_LAST_NUMBER[1]) + 1
+_NEXT_TRY = insert(attempts).values(number=_NEXT_NUMBER)
+_QUEUE_COLUMNS = attempts.c[
+    "task",
+    "resources_id",
+    "author",
+    "priority",
+    "virtual_time",
+    "backlog_ends",
+    "expected_seconds",
+    "anti_affinity",
+]
 _OF_RUN = lookup(Attempt, attempts, "run_id").order_by(attempts.c.place)
 
 
@@ -44,6 +54,30 @@ class Attempts(Queries):
 
     async def get(self, attempt_id: str) -> Attempt | None:
         return await self._find(Attempt, attempts, id=attempt_id)
+
+    async def locked(self, attempt_id: str) -> Attempt:
+        """Locks its subject first. Until then it can move to another run."""
+        locked_run = None
+        while (attempt := await self._get(Attempt, attempts, id=attempt_id)).run_id != locked_run:
+            await Locks(self._connection).runs([locked_run := attempt.run_id])
+        return attempt
+
+    async def set_jit_runner(self, attempt_id: str, runner: JitRunner, **values: Any) -> None:
+        row = update(attempts).filter_by(id=attempt_id)
+        await self._change(row.values(jit_runner=runner, **values))
+
+    async def move(self, attempt_id: str, run_id: int, job: JobRef, runner: JitRunner) -> None:
+        """Makes it a try of another job, because its just-in-time runner serves that one."""
+        key = {"run": run_id, "name": job.name, "key": job.key}
+        number = await self._connection.scalar(select(_NEXT_NUMBER), key)
+        place = {"run_id": run_id, "job": job.name, "job_key": job.key, "number": number}
+        await self.set_jit_runner(attempt_id, runner, **place)
+
+    async def queue_again(self, attempt: Attempt, runner: JitRunner) -> None:
+        """Adds an attempt of the same job, at the place in the queue that this one had."""
+        [entry] = await self._rows(select(*_QUEUE_COLUMNS).filter_by(id=attempt.id))
+        job, at = attempt.ref, attempt.created_at
+        await self.add(attempt.run_id, job, Phase.QUEUED, at, jit_runner=runner, **entry)
 
     async def by_id(self, attempt_ids: Collection[str]) -> dict[str, Attempt]:
         found = await self._all(Attempt, select(attempts).where(attempts.c.id.in_(attempt_ids)))

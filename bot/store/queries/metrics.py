@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from bot.model import Phase, RateLimit, Value
 from bot.store.queries.base import Queries
-from bot.store.tables import attempts, repositories, runs, subjects, timers
+from bot.store.tables import attempts, repositories, runs, served_runs, subjects, timers
 
 _STORE_FULL = "store full"
 
@@ -72,9 +72,14 @@ class UsageShare(Value):
     author: str = ""
     event: str = ""
     key: str = ""
+    pull_number: int | None = None
+    """Of a run in Actions."""
 
 
-_GROUPS = {"subject": [runs.c.author, subjects.c.event, subjects.c.key], "job": [attempts.c.job]}
+_GROUPS = {
+    "subject": [runs.c.author, subjects.c.event, subjects.c.key, served_runs.c.pull_number],
+    "job": [attempts.c.job],
+}
 
 
 class UsageQueries(Queries):
@@ -91,6 +96,7 @@ class UsageQueries(Queries):
             select(*group, func.count().label("attempts"))
             .add_columns(func.sum(attempts.c.gpu_count * seconds / 3600).label("gpu_hours"))
             .select_from(attempts.join(runs).join(subjects).join(repositories))
+            .outerjoin(served_runs, served_runs.c.subject_id == subjects.c.id)
             .where(attempts.c.started_at >= since, attempts.c.gpu_count > 0)
             .group_by(*group)
         )

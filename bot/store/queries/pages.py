@@ -41,6 +41,7 @@ class PageQueries(Queries):
         self, repository_ids: Collection[int], before: int, limit: int
     ) -> list[RunRecord]:
         found = _records().where(subjects.c.repository_id.in_(repository_ids), runs.c.id < before)
+        found = found.where(subjects.c.event != EventKind.ACTIONS)  # GitHub lists those.
         return await self._all(RunRecord, found.order_by(runs.c.id.desc()).limit(limit))
 
     async def measuring_jobs(self, repository: Repository, limit: int) -> list[JobRef]:

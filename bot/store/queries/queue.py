@@ -8,7 +8,15 @@ from sqlalchemy import Select, bindparam, exists, func, select, update
 from bot.model import JobRef, Phase, Value
 from bot.model.resources import AntiAffinity, Priority, ResourceRequest
 from bot.store.queries.base import Queries
-from bot.store.tables import attempts, durations, repositories, resource_requests, runs, subjects
+from bot.store.tables import (
+    attempts,
+    durations,
+    repositories,
+    resource_requests,
+    runs,
+    served_runs,
+    subjects,
+)
 
 KEPT_DURATIONS = 10
 
@@ -37,6 +45,7 @@ class QueueEntryDetails(QueueEntry):
     author: str
     event: str
     key: str
+    pull_number: int | None
     estimate: str | None
     estimate_at: float
 
@@ -69,8 +78,8 @@ class Queue(Queries):
         return await self._all(
             QueueEntryDetails,
             _entries()
-            .add_columns(*own, subjects.c.event, subjects.c.key)
-            .select_from(attempts.join(runs).join(subjects)),
+            .add_columns(*own, subjects.c.event, subjects.c.key, served_runs.c.pull_number)
+            .select_from(attempts.join(runs).join(subjects).outerjoin(served_runs)),
         )
 
     async def backlog_ends(self, author: str) -> float:
@@ -86,7 +95,8 @@ class Queue(Queries):
         return row["virtual_time"], row["backlog_ends"]
 
     async def prioritise(self, run_id: int, priority: Priority) -> bool:
-        others = update(attempts).where(_QUEUED, attempts.c.priority != priority)
+        kept = [priority, Priority.REFUSAL]
+        others = update(attempts).where(_QUEUED, attempts.c.priority.not_in(kept))
         return await self._change(others.filter_by(run_id=run_id).values(priority=priority))
 
     async def set_estimates(self, estimates: Mapping[str, str], now: float) -> None:

@@ -5,10 +5,12 @@ from typing import Any
 
 from sqlalchemy import func, select, update
 
-from bot.model import Pause, Repository, Value
+from bot.model import ActionsConfig, Pause, Repository, Value
 from bot.store.queries.base import Queries
 from bot.store.queries.locks import locked_subjects
 from bot.store.tables import pauses, repositories, subjects, timers
+
+SWEEP_TIMER = "sweep"
 
 
 class SweepMarks(Value):
@@ -19,6 +21,7 @@ class SweepMarks(Value):
     comments_until: float
     schedules_until: float
     tips: dict[str, str] | None
+    actions_config: ActionsConfig | None
 
 
 class Repositories(Queries):
@@ -48,6 +51,9 @@ class Repositories(Queries):
 
     async def get(self, repository_id: int) -> Repository:
         return await self._get(Repository, repositories, id=repository_id)
+
+    async def installed(self, repository_id: int) -> Repository | None:
+        return await self._find(Repository, repositories, id=repository_id, installed=True)
 
     async def named(self, full_name: str) -> Repository | None:
         same = func.lower(repositories.c.full_name) == full_name.lower()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
-from sqlalchemy import ColumnElement, and_, case, exists, func, select, update
+from sqlalchemy import ColumnElement, case, exists, func, select, update
 
 from bot.model import (
     CachedRead,
@@ -19,7 +19,7 @@ from bot.model import (
 )
 from bot.store.queries.base import Insert, Queries, lookup
 from bot.store.queries.locks import locked_subjects
-from bot.store.tables import attempts, repositories, runs, subjects
+from bot.store.tables import attempts, repositories, runs, served_runs, subjects
 
 _BY_ID = lookup(PullRequestSubject, subjects, "id").add_columns(
     *subjects.c["repository_id", "ref_event"]
@@ -38,10 +38,25 @@ class Subjects(Queries):
     async def pull_request(self, repository_id: int, number: int, now: float) -> int:
         """Finds or makes the subject, and locks it."""
         key = {"repository_id": repository_id, "event": EventKind.PULL_REQUEST, "key": str(number)}
-        same = and_(*(subjects.c[name] == value for name, value in key.items()))
-        while not (found := await self._value(locked_subjects(same))):
+        while not (found := await self.lock(repository_id, EventKind.PULL_REQUEST, str(number))):
             await self._insert_new(subjects, **key, created_at=now)
-        return int(found)
+        return found
+
+    async def lock(self, repository_id: int, event: EventKind, key: str) -> int | None:
+        same = (subjects.c.event == event) & (subjects.c.key == key)
+        found: int | None = await self._value(
+            locked_subjects((subjects.c.repository_id == repository_id) & same)
+        )
+        return found
+
+    async def pull_with_head(self, repository_id: int, sha: str) -> int | None:
+        """The number of a pull request that was last seen at this commit; an open one if any."""
+        rows = await self._rows(
+            select(subjects.c.key, subjects.c.last_seen).filter_by(
+                repository_id=repository_id, event=EventKind.PULL_REQUEST, last_seen_sha=sha
+            )
+        )
+        return max(((row["last_seen"].open, int(row["key"])) for row in rows), default=(0, None))[1]
 
     async def start(
         self, repository_id: int, event: EventKind, key: str, ref_event: RefEvent, now: float
@@ -122,8 +137,14 @@ class Subjects(Queries):
         )
         return any(ref_event.schedule == subject.ref_event.schedule for ref_event in rows)
 
-    async def wake(self, subject_id: int, now: float) -> None:
-        await self._wake(subjects.c.id == subject_id, now)
+    async def wake(self, subject_id: int, now: float, *, github_changed: bool = True) -> None:
+        await self._wake(subjects.c.id == subject_id, now, int(github_changed))
+
+    async def wake_commit(self, repository_id: int, sha: str, now: float) -> None:
+        """Those whose check lists the commit's served jobs."""
+        current = select(runs.c.subject_id).filter_by(head_sha=sha, superseded=None)
+        own = (subjects.c.repository_id == repository_id) & (subjects.c.event != EventKind.ACTIONS)
+        await self._wake(own & subjects.c.id.in_(current), now, generation=0)
 
     async def wake_pull_requests(self, pulls: Iterable[tuple[int, int]], now: float) -> None:
         """By repository id and number. It makes the subjects that are missing."""
@@ -144,6 +165,13 @@ class Subjects(Queries):
         )
         others = self._on_branch(repository_id, event, branch) & (subjects.c.id != but)
         await self._wake(others & unfinished, now)
+
+    async def wake_unfinished_actions(self, repository_id: int, now: float) -> None:
+        """Each is read again, since other jobs of it may fit the label sets now."""
+        own = (subjects.c.repository_id == repository_id) & (subjects.c.event == EventKind.ACTIONS)
+        await self._wake(unfinished := own & subjects.c.due_at.is_not(None), now)
+        woken = served_runs.c.subject_id.in_(select(subjects.c.id).where(unfinished))
+        await self._change(update(served_runs).where(woken).values(read_wanted=True))
 
     async def wake_watchers(self, repository_id: int, sha: str, now: float) -> None:
         watching = (

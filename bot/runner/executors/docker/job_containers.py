@@ -75,6 +75,7 @@ class JobContainers:
                 raise MachineError("A container that the job started cannot be removed.")
             self._images |= {each["ImageID"] for each in found}
             await asyncio.gather(*(self._remove(each["Id"], grace_seconds) for each in found))
+        await self._remove_networks()
         await self.share_files()
 
     async def share_files(self) -> None:
@@ -84,6 +85,17 @@ class JobContainers:
             with contextlib.suppress(MachineError):  # Not every image has a shell.
                 await make_writable_as_root(self.engine, image, self.folders, labels)
                 return
+
+    async def _remove_networks(self) -> None:
+        """Docker has addresses for only about thirty."""
+
+        def remove(api: docker.APIClient) -> None:
+            for network in api.networks(filters={"label": JOB_LABEL}):
+                if network["Labels"][JOB_LABEL].startswith(self.job_id):
+                    api.remove_network(network["Id"])
+
+        with contextlib.suppress(DockerError, TimeoutError):
+            await asyncio.wait_for(self.engine.call(remove), _QUERY_SECONDS)
 
     async def _list(self) -> list[dict[str, Any]]:
         filters = {"label": JOB_LABEL}

@@ -1,0 +1,143 @@
+"""Answers the job-started hook: finds the job that a runner took, and admits or refuses it."""
+
+import asyncio
+
+from bot.engine.pipeline_files import pipeline_at
+from bot.engine.served.discovery import config_in, track_run
+from bot.engine.served.live_pull import read_live_pull
+from bot.engine.served.queue import take
+from bot.engine.services import ReconcileContext, Services
+from bot.fleet.hosts import serves
+from bot.model import RUNNER_PREFIX, ActionsConfig, Attempt, LabelSet, Repository, ServedRun
+from bot.policy.actions.admission import RunCause, blocker_of, refusal_text
+from bot.policy.actions.served_jobs import ServedJobView, views_of
+from bot.protocol import Admission, JobOrigin
+from bot.render import wording
+
+EVENT_WAITS, EVENT_WAIT_SECONDS = 20, 0.05
+"""The event that names the runner is usually on its way, and saves two requests."""
+
+
+class JobUnknownError(Exception):
+    """GitHub does not yet say which job the runner has."""
+
+
+async def admit(services: Services, attempt: Attempt, origin: JobOrigin) -> Admission:
+    """Raises JobUnknownError, StaleReadError or GitHubError where asking again may help."""
+    assert attempt.jit_runner
+    if attempt.jit_runner.admission:
+        return attempt.jit_runner.admission
+    repository, config = await _served_repository(services, origin.repository_id)
+    served = None
+    if repository and config:
+        served = await _run_of_job(services, repository, config, attempt, origin)
+    view = served and next(
+        (e for e in views_of(served, config) if e.record.attempt_id == attempt.id), None
+    )
+    async with services.store.transaction() as tx:
+        if view:
+            await tx.subjects.wake(view.served.subject_id, services.clock(), github_changed=False)
+            await tx.served_runs.change(view.served.subject_id, origin=origin)
+            served = await tx.served_runs.get(view.served.subject_id)
+        attempt = await take(tx, attempt.id, served, view.job if view else None, services.clock())
+    admission = _refusal(wording("labels_not_served" if repository else "app_not_installed"))
+    if view and served:
+        admission = await _judge(services, attempt, served, view)
+    async with services.store.transaction() as tx:
+        attempt = await tx.attempts.locked(attempt.id)
+        assert attempt.jit_runner
+        admission = attempt.jit_runner.admission or admission
+        answer = {"admission": admission, "answered_at": services.clock()}
+        await tx.attempts.set_jit_runner(attempt.id, attempt.jit_runner.model_copy(update=answer))
+        # A rerun must not go by a read of the pull request that is older than this refusal.
+        refused = admission.state == "refused"
+        await tx.subjects.wake_run(attempt.run_id, services.clock(), github_changed=refused)
+    services.wakeup.notify()
+    services.fleet.changed.notify()
+    return admission
+
+
+async def _served_repository(
+    services: Services, repository_id: int
+) -> tuple[Repository | None, ActionsConfig | None]:
+    async with services.store.transaction() as tx:
+        repository = await tx.repositories.installed(repository_id)
+        stored = await tx.served_runs.config(repository_id)
+    if repository is None:
+        return None, None
+    contents = services.github.api(repository).contents
+    tip = await contents.tip(repository.default_branch)
+    return repository, config_in(await pipeline_at(contents, tip) if tip else None, stored)
+
+
+async def _run_of_job(
+    services: Services,
+    repository: Repository,
+    config: ActionsConfig,
+    attempt: Attempt,
+    origin: JobOrigin,
+) -> ServedRun:
+    """The hook is told the run, but not which job of it this is."""
+    name = RUNNER_PREFIX + attempt.id
+    for _ in range(EVENT_WAITS):
+        async with services.store.transaction() as tx:
+            subject_id = await tx.served_runs.subject_on_runner(name)
+            served = await tx.served_runs.get(subject_id) if subject_id else None
+        if served and served.run and served.id == origin.run_id:
+            return served
+        await asyncio.sleep(EVENT_WAIT_SECONDS)
+    actions = services.github.api(repository).actions
+    run = await actions.run(origin.run_id)
+    jobs = await actions.jobs(run.model_copy(update={"attempt": origin.run_attempt}))
+    if not any(job.runner_name == name for job in jobs):
+        raise JobUnknownError
+    async with services.store.transaction() as tx:
+        subject_id = await track_run(tx, repository.id, run, services.clock())
+        for job in jobs:
+            await tx.served_runs.note_job(subject_id, job, config, services.clock())
+        return await tx.served_runs.get(subject_id)
+
+
+async def _judge(
+    services: Services, attempt: Attempt, served: ServedRun, view: ServedJobView
+) -> Admission:
+    assert served.run and attempt.task and attempt.task.actions and attempt.runner
+    if served.cancelled_attempt >= view.job.run_attempt:
+        return _refusal(wording("served_cancelled"))
+    async with services.store.transaction() as tx:
+        context = ReconcileContext(
+            **vars(services), subject=await tx.subjects.get(served.subject_id)
+        )
+        runner = await tx.runners.lock(attempt.runner)
+    cause, label_set = (
+        RunCause(served.run, served.origin),
+        view.label_set_in(attempt.task.actions.group),
+    )
+    live = (
+        await read_live_pull(context, cause, served.pull_number) if cause.is_about_a_pull else None
+    )
+    if blocker := blocker_of(cause, live, label_set):
+        return _refusal(refusal_text(blocker, live))
+    if not serves(runner.repositories, context.subject.repository.full_name):
+        return _misplacement(wording("misplaced_repository"))
+    if live and live.pull and live.pull.fork and not (runner.offer and runner.offer.fork_host_jobs):
+        return _misplacement(wording("misplaced_fork"))
+    if not _has_room(attempt, label_set):
+        return _misplacement(wording("misplaced_gpus"))
+    return Admission(state="admitted")
+
+
+def _has_room(attempt: Attempt, label_set: LabelSet) -> bool:
+    """A runner also takes jobs that ask for only some of its labels."""
+    assert attempt.task
+    if label_set.gpus == "all":
+        return attempt.task.gpus == "all"
+    return len(attempt.gpus) >= label_set.gpus
+
+
+def _refusal(reason: str) -> Admission:
+    return Admission(state="refused", reason=reason)
+
+
+def _misplacement(reason: str) -> Admission:
+    return Admission(state="machine_fault", reason=reason)
