@@ -26,3 +26,5 @@ default_permissions:
   metadata: read
   pull_requests: write # labels and comments
   statuses: read # for `wait-for`
+  # `actions-runners` also needs `organization_self_hosted_runners: write` or, for a repository's
+  # own runners, `administration: write`. `flopgate setup --actions-runners` asks for one of them.

@@ -4,10 +4,12 @@ import logging
 import os
 from collections import Counter
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 import click
 
 from bot.cli.process import log_to_stderr, run_until_signalled
+from bot.doctor.actions_program import examine_program
 from bot.doctor.finding import Finding, Level
 from bot.doctor.machine import examine_machine, reach_server, try_token
 from bot.settings import NoSettingsError, Settings, SettingsError, from_environment, settings_file
@@ -17,10 +19,16 @@ COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 
 @click.command()
 @click.option("--host-jobs", is_flag=True, help="The runner here has this flag: no Docker needed.")
-def doctor(host_jobs: bool) -> None:
+@click.option(
+    "--actions-runner",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    metavar="DIR",
+    help="Also check GitHub's runner program in this folder.",
+)
+def doctor(host_jobs: bool, actions_runner: Path | None) -> None:
     """Check a server or a GPU machine, and say how to fix each fault."""
     log_to_stderr(logging.WARNING)
-    counts = run_until_signalled(show(examine(host_jobs)))
+    counts = run_until_signalled(show(examine(host_jobs, actions_runner)))
     if counts is None:
         raise click.Abort
     click.echo(f"\nFaults: {counts['fault']}. Warnings: {counts['warning']}.")
@@ -28,7 +36,7 @@ def doctor(host_jobs: bool) -> None:
         raise SystemExit(1)
 
 
-async def examine(host_jobs: bool) -> AsyncIterator[Finding]:
+async def examine(host_jobs: bool, actions_runner: Path | None = None) -> AsyncIterator[Finding]:
     on_server, file = True, settings_file()
     try:
         settings = from_environment(Settings)
@@ -50,6 +58,9 @@ async def examine(host_jobs: bool) -> AsyncIterator[Finding]:
             yield await try_token(server, token.strip())
     async for finding in examine_machine(host_jobs=host_jobs, on_server=on_server):
         yield finding
+    if actions_runner:
+        async for finding in examine_program(actions_runner, host_jobs=host_jobs):
+            yield finding
 
 
 async def show(findings: AsyncIterator[Finding]) -> Counter[Level]:

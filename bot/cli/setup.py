@@ -18,6 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 from bot.cli.process import run_until_signalled
 from bot.github.client import GitHubError
 from bot.github.manifest import LONGEST_NAME, AppCredentials, api_url_of, form_url, manifest, redeem
+from bot.github.runners import PERMISSIONS
 from bot.render import render
 from bot.settings import FILE_VARIABLE, LOGIN, Address, settings_file
 
@@ -62,16 +63,28 @@ def _login(_context: object, _option: object, value: str | None) -> str | None:
 )
 @click.option("--public", is_flag=True, help="Let accounts other than its owner install the App.")
 @click.option(
+    "--actions-runners",
+    type=click.Choice(sorted(PERMISSIONS)),
+    help="Also ask to register runners for Actions jobs, at this level.",
+)
+@click.option(
     "--port",
     type=click.IntRange(0, 65535),
     default=0,
     help="For the page on 127.0.0.1.  [default: a free one]",
 )
-def setup(url: str, org: str | None, github: str, public: bool, port: int) -> None:
+def setup(
+    url: str, org: str | None, github: str, public: bool, actions_runners: str | None, port: int
+) -> None:
     """Register the GitHub App, and write its settings to flopgate.env."""
     file = settings_file()
     _check_new_file(file)
-    app = manifest()
+    if actions_runners == "organisation" and not (org or public):
+        raise click.UsageError(
+            "An App of your own account cannot be installed in an organisation. Add --org, or "
+            "choose --actions-runners repository."
+        )
+    app = manifest().with_runners(actions_runners) if actions_runners else manifest()
     # A name must be unique on all of GitHub, whose form lets the operator change it.
     name = f"{app.name} {org or urlsplit(url).hostname}"[:LONGEST_NAME]
     wanted = app.for_server(url) | {"name": name, "public": public or app.public}

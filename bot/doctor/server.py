@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from uuid import uuid4
@@ -11,10 +12,13 @@ from pydantic import ValidationError
 from redis.exceptions import RedisError
 from sqlalchemy.exc import DBAPIError
 
+from bot.doctor.actions_runners import examine_actions
 from bot.doctor.app import examine_app
 from bot.doctor.finding import TIMEOUT_SECONDS, Finding, cause_of
 from bot.engine.background.redis_wakeup import redis_at
 from bot.engine.self_report import REQUEST, SelfReport, digests
+from bot.fleet.hosts import Host
+from bot.fleet.placements import all_hosts
 from bot.settings import Settings
 from bot.store.blobs.base import Blobs
 from bot.store.database import configured_store
@@ -26,14 +30,20 @@ async def examine_server(settings: Settings) -> AsyncIterator[Finding]:
         fix = "Set it to the output of `openssl rand -hex 32`."
         text = "FLOPGATE_SECRET_KEY is not set, and secrets and sign-in need it."
         yield Finding("warning", "settings", text, fix)
+    has_github = False
     async for finding in examine_app(settings):
+        has_github |= (finding.level, finding.topic) == ("ok", "key")
         yield finding
     for finding in await _address(settings):
         yield finding
-    async for finding in _store(settings):
+    findings, hosts = await _store(settings)
+    for finding in findings:
         yield finding
     if settings.redis_url:
         yield await _redis(settings.redis_url)
+    if has_github:
+        async for finding in examine_actions(settings, hosts):
+            yield finding
 
 
 async def _address(settings: Settings) -> list[Finding]:
@@ -81,14 +91,15 @@ def _running_server(report: SelfReport, settings: Settings) -> Iterator[Finding]
         yield Finding("ok", "running", "The server has these settings, and can use GitHub.")
 
 
-async def _store(settings: Settings) -> AsyncIterator[Finding]:
+async def _store(settings: Settings) -> tuple[list[Finding], list[Host] | None]:
+    """With the machines that the database knows, if it can be read."""
     name = "PostgreSQL" if settings.database_url else f"SQLite in {settings.data_dir}"
     try:
         async with configured_store(settings) as store:
             async with store.transaction() as tx:
-                tokens = len(await tx.runners.all())
-            yield Finding("ok", "database", f"{name}. Runners with a token: {tokens}.")
-            yield await _storage(store.blobs, settings)
+                tokens, hosts = len(await tx.runners.all()), await all_hosts(tx, time.time())
+            database = Finding("ok", "database", f"{name}. Runners with a token: {tokens}.")
+            return [database, await _storage(store.blobs, settings)], hosts
     except (StoreError, OSError, DBAPIError) as error:
         fix = (
             "Start PostgreSQL, give the user a database of its own, and check the database's URL."
@@ -96,7 +107,7 @@ async def _store(settings: Settings) -> AsyncIterator[Finding]:
             else "Let this user write to FLOPGATE_DATA_DIR. If the file is damaged, restore it."
         )
         cause = error.orig if isinstance(error, DBAPIError) else error
-        yield Finding("fault", "database", f"{name}: {cause}", fix)
+        return [Finding("fault", "database", f"{name}: {cause}", fix)], None
 
 
 async def _storage(blobs: Blobs, settings: Settings) -> Finding:

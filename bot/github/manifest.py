@@ -3,7 +3,7 @@
 import time
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote, urlsplit
 
 from githubkit import GitHub
@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 
 from bot.github.app import TIMEOUT_SECONDS
 from bot.github.client import GitHubClient, GitHubError
+from bot.github.runners import PERMISSIONS
 from bot.github.users import CALLBACK_PATH
 
 LONGEST_NAME = 34
@@ -23,6 +24,11 @@ class Manifest(BaseModel):
     public: bool
     default_events: list[str]
     default_permissions: dict[str, str]
+
+    def with_runners(self, level: str) -> Self:
+        """With the permission to register runners, which only `actions-runners` needs."""
+        permissions = self.default_permissions | {PERMISSIONS[level]: "write"}
+        return self.model_copy(update={"default_permissions": permissions})
 
     def for_server(self, public_url: str) -> dict[str, Any]:
         return self.model_dump() | {

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
@@ -9,27 +10,36 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from bot.cli import doctor
+from bot.devtools.fake_github.runner_jobs import add_runner
+from bot.devtools.sandbox.environment import allow_runners
 from bot.doctor.app import installation_problem
 from bot.engine.background import redis_wakeup
 from bot.github.manifest import manifest
 from bot.github.registration import RegisteredInstallation
+from bot.github.runners import PERMISSIONS
+from bot.model import RUNNER_PREFIX
+from bot.pipeline.schema import PIPELINE_PATH
+from bot.protocol import Offer
+from bot.runner.actions.program import link_into
 from bot.service import working
 from tests.runner.drivers import GIB, Nvml
+from tests.support.actions import runner_program
 from tests.support.docker import require_docker
 from tests.support.processes import flopgate, free_port, redis_server
+from tests.support.served import PIPELINE, PlayedMachine
 
 
 @pytest.fixture
 def examine(monkeypatch, capsys):
     """Runs it in this process, which saves a second each time. Returns each topic's report."""
 
-    async def run(env, *, host_jobs=False):
+    async def run(env, *, host_jobs=False, program=None):
         with monkeypatch.context() as patch:
             for name in [name for name in os.environ if name.startswith("AWS_")]:
                 patch.delenv(name)  # The developer's own must not lead anywhere else.
             for name, value in env.items():
                 patch.setenv(name, value)
-            await doctor.show(doctor.examine(host_jobs))
+            await doctor.show(doctor.examine(host_jobs, program))
         return report(capsys.readouterr().out)
 
     return run
@@ -176,3 +186,188 @@ async def test_a_gpu_machine_needs_no_server_settings(examine, tmp_path, monkeyp
         "GPUs",
         "git",
     }
+
+
+@pytest.fixture
+def actions(idle_repo, examine):
+    """Returns the findings about `actions-runners`, after putting that pipeline file on main."""
+
+    async def run(pipeline=None):
+        if pipeline:
+            await idle_repo.configure(pipeline)
+        found = await examine(idle_repo.environment, host_jobs=True)
+        assert faults(found) <= {"Actions"}, found
+        return found.get("Actions", "").splitlines()
+
+    return run
+
+
+@pytest.fixture
+async def connect(idle_repo):
+    async with AsyncExitStack() as stack:
+
+        async def connect(name="box", **offer):
+            machine = await PlayedMachine.start(idle_repo, stack, name, **offer)
+            async with idle_repo.services.store.transaction() as tx:
+                seen = {"offer": Offer(**machine.offered), "seen_at": idle_repo.services.clock()}
+                await tx.runners.change(name, **seen)
+
+        yield connect
+
+
+def serving(*entries, more=""):
+    return f"version: 1\nactions-runners: [{', '.join(entries)}]\n{more}"
+
+
+def assert_lines(lines, *expected):
+    """Each is a line's level, and then some of its words."""
+    assert len(lines) == len(expected), lines
+    for line, (level, *words) in zip(lines, expected, strict=True):
+        assert line.startswith(level) and all(each in line for each in words), line
+
+
+async def test_the_permission_for_runners_matters_only_with_actions_runners(
+    idle_repo, actions, connect
+):
+    github = idle_repo.github
+    await connect()
+    assert await actions() == []
+    [line] = await actions(PIPELINE)
+    assert_lines([line], ("fault: acme/", "or `administration: write`", "> Self-hosted runners"))
+
+    usual = dict(github.state.app.permissions)
+    github.state.app.permissions = usual | {"administration": "write"}
+    github.state.set_permissions("acme", usual)
+    assert_lines(await actions(), ("fault", "Fix: An owner accepts the new permission at http"))
+
+    allow_runners(github, "repository")
+    assert_lines(await actions(), ("ok",))
+    assert_lines(
+        await actions(serving("{labels: a}", "{labels: b, group: gpus}")),
+        ("fault", "for [b] in the group gpus. It needs `organization_self_hosted_runners: write`."),
+    )
+    assert await actions("version: 1\njobs: {a: {steps: [{run: 'true'}]}}") == []
+
+    own = {PIPELINE_PATH: serving("{labels: a}", "{labels: b, group: gpus}")}
+    github.state.app.permissions = usual
+    await github.create_repository("writer/own", files=own)
+    assert_lines(
+        await actions(),
+        ("fault: writer/own", "Remove `group`"),
+        ("fault: writer/own", "for [a]. It needs `administration: write`.", "> Administration"),
+    )
+
+
+async def test_a_runner_group_must_exist_and_take_the_repository(idle_repo, actions, connect):
+    state = idle_repo.github.state
+    allow_runners(idle_repo.github)
+    await connect()
+    repository = state.repository(idle_repo.access.repo)
+    repository.private = False
+    pipeline = serving("{labels: a}", "{labels: b, group: gpus}")
+    assert_lines(await actions(pipeline), ("fault", "no runner group gpus.", "create it"))
+
+    state.runners.add_group(state.account("acme"), "GPUs")
+    state.runners.groups(state.account("acme"))[0].allows_public_repositories = False
+    assert_lines(
+        await actions(),
+        ("fault", "group Default takes only private", "Allow public repositories"),
+        ("fault", "group GPUs takes only private"),
+    )
+
+    repository.private = True
+    assert_lines(await actions(), ("ok",))
+
+
+async def test_each_entry_needs_a_machine_and_forks_one_that_takes_them(
+    idle_repo, actions, connect
+):
+    allow_runners(idle_repo.github)
+    entries = "{labels: one, gpus: 1}", "{labels: eight, gpus: 8}"
+    assert_lines(await actions(serving(entries[0])), ("fault", "[one]", "none has connected yet"))
+
+    await connect(fork_host_jobs=False)
+    assert_lines(
+        await actions(serving(*entries)),
+        ("fault", "No machine can serve [eight]", "box has 4 of the 8 GPUs"),
+        ("warning", "forks' jobs for [one],", "--fork-host-jobs"),
+    )
+    assert_lines(await actions(serving(entries[0], more="permissions: {forks: never}")), ("ok",))
+
+
+async def test_other_runners_with_an_entrys_labels_are_named(idle_repo, actions, connect):
+    state, both = idle_repo.github.state, dict.fromkeys(PERMISSIONS.values(), "write")
+    state.set_permissions("acme", manifest().default_permissions | both)
+    await connect()
+    add_runner(state, "acme", "old-1", ["Self-Hosted", "H100-1", "linux"])
+    add_runner(state, idle_repo.access.repo, "old-2", ["self-hosted", "h100-1"])
+    add_runner(state, "acme", "stopped", ["self-hosted", "whole"]).online = False
+    add_runner(state, "acme", "cpu", ["self-hosted"])
+    add_runner(state, "acme", f"{RUNNER_PREFIX}1", ["self-hosted", "h100-2"])
+
+    assert_lines(
+        await actions(PIPELINE),
+        ("warning", "[self-hosted, h100-1]: old-2, old-1. Gates and approval do not hold"),
+    )
+
+
+async def test_entries_that_github_or_the_check_cannot_tell_apart(idle_repo, actions, connect):
+    state = idle_repo.github.state
+    allow_runners(idle_repo.github)
+    await connect()
+    for name in ("east", "west"):
+        state.runners.add_group(state.account("acme"), name, allows_public_repositories=True)
+    pipeline = serving(
+        "{labels: [gpu], gpus: 1, gate: ci}",
+        "{labels: [gpu, large], gpus: 2}",
+        "{labels: [gpu, small], gpus: 1}",
+        "{group: east}",
+        "{group: west}",
+        more="gates: {ci: {labels: [run-ci], required: true}}",
+    )
+
+    assert_lines(
+        await actions(pipeline),
+        ("warning", "A job for [gpu], with `gpus: 1`", "for [gpu, large], with `gpus: 2`"),
+        ("warning", "east, west have only a group"),
+        ("warning", "a gate on [gpu], but no job has `wait-for`"),
+    )
+
+
+async def test_githubs_runner_program_is_started_outside_its_installation(tmp_path):
+    real, folder = runner_program(), tmp_path / "program"
+    link_into(folder, real)
+    before = set(folder.rglob("*"))
+
+    _, output, _ = await flopgate("doctor", "--host-jobs", "--actions-runner", str(folder))
+
+    found = report(output)
+    assert re.match(r"ok: GitHub's runner program 2\.\d+\.\d+ starts", found["program"]), output
+    assert re.match(r"ok: .*node20 \(v\d+", found["Node"]) and found["bash"].startswith("ok")
+    assert set(folder.rglob("*")) == before
+
+
+async def test_what_a_runner_program_lacks_is_named(examine, tmp_path):
+    def install(name, script):
+        (path := tmp_path / name).parent.mkdir(parents=True)
+        path.write_text(f"#!/bin/sh\n{script}")
+        path.chmod(0o755)
+
+    env = {"PATH": str(tmp_path), "DOCKER_HOST": f"unix://{tmp_path}/absent"}
+    found = await examine(env, program=tmp_path)
+    assert faults(found) >= {"program", "bash"} and "has no bin/Runner.Listener" in found["program"]
+    assert found["docker"].startswith("warning")
+
+    install("bin/Runner.Listener", "echo No ICU package. >&2; exit 134")
+    found = await examine(env, program=tmp_path)
+    assert "fault: It does not start: No ICU package Fix: Run" in found["program"]
+    assert "Node" in faults(found)
+
+    install("externals/node20/bin/node", "echo v20.1.0")
+    install("externals/node20_alpine/bin/node", "exit 1")
+    install("externals/node24/bin/node", "echo GLIBC_2.28 not found >&2; exit 1")
+    assert_lines(
+        (await examine(env, program=tmp_path))["Node"].splitlines(),
+        ("ok", "node20 (v20.1.0)."),
+        ("warning", "node24 fail: GLIBC_2.28 not found"),
+    )

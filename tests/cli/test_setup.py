@@ -206,6 +206,23 @@ async def test_a_strangers_answer_is_refused_and_no_failure_loses_the_credential
     assert (settings.app_id, settings.public_url) == (7, "https://ci.example.com")
 
 
+@pytest.mark.parametrize(
+    ("level", "permission"),
+    [("organisation", "organization_self_hosted_runners"), ("repository", "administration")],
+)
+async def test_serving_actions_jobs_asks_for_one_more_permission(github, level, permission):
+    await github.create_repository(REPO, roles={"admin": "admin"}, files={"README.md": ""})
+    options = "--url", "https://ci.example.com", "--org", "acme", "--actions-runners", level
+    async with setting_up(github, *options) as operator:
+        _, page = await operator.open(operator.page)
+        await operator.submit_form()
+
+    usual = manifest().default_permissions
+    assert permission not in usual
+    assert operator.manifest["default_permissions"] == usual | {permission: "write"}
+    assert f"<li>write {permission.replace('_', ' ')}</li>" in page
+
+
 async def test_what_would_go_wrong_later_stops_it_before_github_is_asked(github):
     Path("old.env").write_text("FLOPGATE_APP_ID=1")
     arguments = "--github", github.web_url, "--url", "https://ci.example.com"
@@ -216,6 +233,7 @@ async def test_what_would_go_wrong_later_stops_it_before_github_is_asked(github)
         (["--url", "ci.example.com"], {}, "write it in full"),
         (["--url", "https://ci.example.com/webhook"], {}, "only the scheme and the host"),
         (["--org", "acme/kernels"], {}, "like acme"),
+        (["--actions-runners", "organisation"], {}, "Add --org"),
     ]:
         result = CliRunner().invoke(setup, [*arguments, *options], env=env)
         assert result.exit_code and complaint in result.output, result.output
