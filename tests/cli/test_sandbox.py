@@ -10,6 +10,8 @@ import pytest
 from bot.devtools.sandbox.client import SandboxInfo, open_project
 from bot.pipeline.schema import PIPELINE_PATH
 from tests.service.pipelines import job, pipeline
+from tests.support.actions import runner_program
+from tests.support.docker import require_docker
 from tests.support.processes import FLOPGATE, flopgate, flopgate_in_thread, free_port, running
 
 
@@ -23,6 +25,20 @@ async def test_the_demo_goes_from_a_closed_gate_to_a_measured_slowdown(home):
     assert code == 0, errors
     story = ["action_required", "/run-ci", "failure", "success", "/run-ci-extra", "regressed"]
     assert re.search(".*".join(story), output, re.DOTALL), output
+
+
+@pytest.mark.slow
+async def test_the_actions_demo_holds_a_workflow_and_then_gives_each_job_its_own_gpu():
+    require_docker()
+    code, output, errors = await flopgate(
+        "demo", "--actions", "--actions-runner", str(runner_program())
+    )
+
+    assert code == 0, errors
+    story = ["Flopgate did not run this job", "action_required", "2 of 3 jobs running", ": success"]
+    assert re.search(".*".join(story), output, re.DOTALL), output
+    seen = dict(re.findall(r"The (\w+)(?: action)? sees (sim-\d)\.", output))
+    assert seen["composite"] == seen["JavaScript"] != seen["container"]
 
 
 async def access_in(file):

@@ -1,6 +1,7 @@
 """A client that acts on a sandbox as people do: through git and GitHub's REST routes."""
 
 import asyncio
+import json
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -68,15 +69,20 @@ class Project:
     _branches: int = 0
 
     async def api(self, method: str, path: str, body: Any = None, *, by: str = "admin") -> Any:
+        return json.loads(await self.text(path, method, body, by=by) or "null")
+
+    async def text(
+        self, path: str, method: str = "GET", body: Any = None, *, by: str = "admin"
+    ) -> str:
         """`path` is below the repository, unless it starts with a slash."""
         below = "" if path.startswith("/") else f"/repos/{self.access.repo}/"
         headers = {"Authorization": f"Bearer {self.access.tokens[by]}"}
         url = f"{self.access.api_url}{below}{path}"
         async with self.session.request(method, url, json=body, headers=headers) as response:
+            text = await response.text()
             if not response.ok:
-                text = await response.text()
                 raise SandboxError(f"{method} {path} gave {response.status}: {text}")
-            return await response.json() if await response.read() else None
+            return text
 
     async def git(self, *arguments: str) -> str:
         environment = {name: value for name, value in os.environ.items() if name[:4] != "GIT_"}

@@ -16,11 +16,6 @@ async def play(access: SandboxInfo, clone: Path, say: Callable[[str], None], *, 
     # The demo's jobs call `python`, which a machine may have under no such name.
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
 
-    async def show(pull: Pull, state: str, says: str = "") -> None:
-        check = await pull.check(state, says=says)
-        labels = ", ".join(sorted(await pull.labels())) or "none"
-        say(_quoted(f"check {check.name}: {check.state} (labels: {labels})\n\n{check.summary}"))
-
     say("GitHub is a fake on this machine. The jobs are real, and are timed on its CPU.\n")
     async with open_project(access, clone) as project:
         await project.push(files_under(DEMO_REPO / "main"))
@@ -29,26 +24,32 @@ async def play(access: SandboxInfo, clone: Path, say: Callable[[str], None], *, 
         pull = await project.open_pull_request(
             files_under(DEMO_REPO / "broken"), title="Tile matmul"
         )
-        await show(pull, "action_required")
+        await show(say, pull, "action_required")
 
         say("2. A maintainer comments /run-ci. A test finds that the last tile is dropped.")
         await pull.command("/run-ci")
-        await show(pull, "failure")
+        await show(say, pull, "failure")
 
         say("3. The author pushes a fix.")
         await pull.push(files_under(DEMO_REPO / "fixed"))
-        await show(pull, "success")
+        await show(say, pull, "success")
 
         say("4. The maintainer comments /run-ci-extra. Base and head take turns at the benchmark.")
         await pull.command("/run-ci-extra")
-        await show(pull, "failure", says="regressed")
+        await show(say, pull, "failure", says="regressed")
 
         say("5. The pull request has one benchmark comment, which later runs would edit.")
         [comment] = await pull.benchmark_comments()
-        say(_quoted(comment))
+        say(quoted(comment))
 
         if stay:
             await invite(project, say)
+
+
+async def show(say: Callable[[str], None], pull: Pull, state: str, says: str = "") -> None:
+    check = await pull.check(state, says=says)
+    labels = ", ".join(sorted(await pull.labels())) or "none"
+    say(quoted(f"check {check.name}: {check.state} (labels: {labels})\n\n{check.summary}"))
 
 
 async def invite(project: Project, say: Callable[[str], None]) -> None:
@@ -60,5 +61,5 @@ async def invite(project: Project, say: Callable[[str], None]) -> None:
     say(f"The runs, the queue and the fleet: {project.access.bot_url}/")
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return f"\n{indent(text, '   │ ', lambda _: True)}\n"

@@ -1,0 +1,4 @@
+name: JavaScript
+runs:
+  using: node20
+  main: main.js
