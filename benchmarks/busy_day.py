@@ -9,10 +9,10 @@ from random import Random
 
 import click
 
-from benchmarks.project import OPEN_PULLS, pipeline
-from benchmarks.simulation import FAILED, PASSED, Simulation, simulate, tally, virtual_clock
+from benchmarks.project import OPEN_PULLS, SERVING_PIPELINE, pipeline, workflow
+from benchmarks.served_simulation import ServedSimulation
+from benchmarks.simulation import FAILED, PASSED, Simulation, Start, simulate, tally, virtual_clock
 from bot.devtools.sandbox.client import Pull
-from bot.model import Attempt
 from bot.protocol import Result
 
 HOUR = 3600
@@ -27,14 +27,16 @@ FOLLOW_UP_SHARE = 0.2
 """Of the pushes, those that go to one of the last ten pull requests, and may cancel its run."""
 MERGES = 0.1
 """Pushes to main, which start no run, for each push to a pull request."""
+REGISTRATION = "actions runners generate-jitconfig"
 
 
 @click.command()
 @click.option("--hours", type=click.IntRange(2, 24), default=2, show_default=True)
 @click.option("--seed", default=1, show_default=True)
-def main(hours: int, seed: int) -> None:
+@click.option("--actions", is_flag=True, help="Serve the same jobs from an Actions workflow.")
+def main(hours: int, seed: int, actions: bool) -> None:
     """Play the hours around the day's peak. The first half hour only fills the fleet."""
-    asyncio.run(_play(hours, Random(seed)))
+    asyncio.run(_play(hours, Random(seed), actions=actions))
 
 
 def push_times(random: Random) -> list[float]:
@@ -54,13 +56,12 @@ class People:
     """By commit, until somebody has looked."""
     done: Counter[str] = field(default_factory=Counter)
 
-    def script(self, attempt: Attempt) -> tuple[float, Result]:
-        assert attempt.task and attempt.started_at
-        median = BUILD_SECONDS if attempt.job == "build" else MEDIAN_SECONDS
+    def script(self, start: Start) -> tuple[float, Result]:
+        median = BUILD_SECONDS if start.job == "build" else MEDIAN_SECONDS
         seconds = median * self.random.lognormvariate(0, SPREAD)
         if self.random.random() >= FAILING_JOBS:
             return seconds, PASSED
-        self.failed_at.setdefault(attempt.task.side.sha, attempt.started_at + seconds)
+        self.failed_at.setdefault(start.sha, start.at + seconds)
         self.done["failed jobs"] += 1
         return seconds, FAILED
 
@@ -91,11 +92,18 @@ class People:
                     self.done["reruns"] += 1
 
 
-async def _play(hours: int, random: Random) -> None:
+async def _play(hours: int, random: Random, *, actions: bool) -> None:
     people, pushes = People(random), push_times(random)
     first, last = _busiest(pushes, hours)
     with virtual_clock() as clock:
-        async with simulate(clock, pipeline(), people.script, OPEN_PULLS) as simulation:
+        async with simulate(
+            clock,
+            SERVING_PIPELINE if actions else pipeline(),
+            people.script,
+            OPEN_PULLS,
+            kind=ServedSimulation if actions else Simulation,
+            workflow=workflow() if actions else None,
+        ) as simulation:
             for second in range(first, last, STEP_SECONDS):
                 for _ in (at for at in pushes if second <= at < second + STEP_SECONDS):
                     await people.push(simulation)
@@ -107,12 +115,18 @@ async def _play(hours: int, random: Random) -> None:
             for pull in {pull.number: pull for pull in people.pulls}.values():
                 # Saying nothing would be the cheapest way to meet the target.
                 checks = await simulation.site.project.checks(pull.branch)
-                assert checks["flopgate"].state in ("success", "failure"), checks
+                check = checks["flopgate"]
+                if check.state not in simulation.right_verdicts(pull.sha):
+                    raise click.ClickException(f"#{pull.number} has a wrong verdict: {check}")
     done = ", ".join(f"{count} {what}" for what, count in people.done.items())
     click.echo(
         f"{first / HOUR:.1f} h to {last / HOUR:.1f} h: {len(simulation.starts):,} jobs, {done}"
     )
-    _report(simulation)
+    if isinstance(simulation, ServedSimulation):
+        _report_served(simulation)
+    else:
+        _report(simulation)
+    _report_endings(simulation)
 
 
 def _busiest(pushes: list[float], hours: int) -> tuple[int, int]:
@@ -142,6 +156,34 @@ def _report(simulation: Simulation) -> None:
             f"{what}: {_worst(times, HOUR)[0]:,} in the worst hour, {_worst(times, 60)[0]} in the "
             "worst minute (GitHub allows 500 and 80 that create content)"
         )
+
+
+def _report_served(simulation: ServedSimulation) -> None:
+    requests, jobs = simulation.requests, len(simulation.starts)
+    counted = [each for each in requests if each.counted]
+    click.echo(f"counted requests for each job run: {len(counted) / jobs:.2f} (target: at most 3)")
+    click.echo(tally(counted))
+    click.echo(f"all requests for each job run: {len(requests) / jobs:.2f}. Those not counted:")
+    click.echo(tally([each for each in requests if not each.counted]))
+    registrations = [each for each in counted if each.kind == REGISTRATION]
+    others = [each for each in counted if each.kind != REGISTRATION]
+    groups = {
+        "all requests": requests,
+        "counted requests": counted,
+        "counted, but for registrations (GitHub allows 5,000 an hour)": others,
+        "creations (500 an hour, 80 a minute)": [each for each in others if each.method == "POST"],
+        "registrations (1,500 in five minutes)": registrations,
+    }
+    click.echo("in the worst hour, five minutes and minute:")
+    for what, group in groups.items():
+        times = [each.at for each in group]
+        worst = "".join(f"{_worst(times, window)[0]:>8,}" for window in (HOUR, 300, 60))
+        click.echo(f"{worst}  {what}")
+    click.echo(f"runners that ran no job: {dict(simulation.unused)}")
+
+
+def _report_endings(simulation: Simulation) -> None:
+    requests = simulation.requests
     refusals = Counter(each.status for each in requests if each.status >= 400)
     click.echo(f"refusals by status (401 is a token that has run out): {dict(refusals)}")
     endings = Counter(conclusion for _, conclusion in simulation.check_states.values())

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bot.devtools.sandbox.client import Project, open_project
-from bot.devtools.sandbox.environment import REPO, open_fake_github
+from bot.devtools.sandbox.environment import REPO, allow_runners, open_fake_github
 from bot.pipeline.schema import PIPELINE_PATH
 from bot.store.database import open_store
 from tests.devtools.fake_github import controls
@@ -25,6 +25,14 @@ JOBS = 100
 
 FLOPGATE = [sys.executable, "-P", "-m", "bot"]
 GATE = "version: 1\ngates:\n  ci: {labels: [run-ci], required: true}\n"
+WORKFLOW_PATH = ".github/workflows/gpu.yml"
+SERVING_PIPELINE = f"""{GATE}actions-runners:
+  - {{labels: [self-hosted, cpu], runs-on: [gpu], gpus: 0, gate: ci}}
+  - {{labels: [self-hosted, gpu], runs-on: [gpu], gpus: 1, gate: ci}}
+jobs:
+  gpu: {{gate: ci, wait-for: [build, "test*"], rerun-workflows: [gpu.yml]}}
+"""
+"""Serves the jobs of the workflow at WORKFLOW_PATH."""
 
 
 def pipeline(jobs: int = JOBS, on: str = "pull_request") -> str:
@@ -46,6 +54,25 @@ jobs:
       - {{name: Install, run: pip install -e .}}
       - {{name: Test, run: "pytest --shard ${{{{ matrix.shard }}}} --junitxml=report.xml"}}
     junit: report.xml
+"""
+
+
+def workflow(jobs: int = JOBS) -> str:
+    """The same jobs, as an Actions workflow that knows nothing of Flopgate."""
+    return f"""on: pull_request
+jobs:
+  build:
+    runs-on: [self-hosted, cpu]
+    steps: [{{uses: actions/checkout@v4}}, {{run: ./build.sh}}]
+  test:
+    needs: [build]
+    strategy: {{fail-fast: false, matrix: {{shard: {list(range(jobs - 1))}}}}}
+    runs-on: [self-hosted, gpu]
+    container: {{image: "example/dev:1", options: --gpus all --shm-size 16g}}
+    steps:
+      - {{uses: actions/checkout@v4}}
+      - {{name: Install, run: pip install -e .}}
+      - {{name: Test, run: "pytest --shard ${{{{ matrix.shard }}}}"}}
 """
 
 
@@ -97,7 +124,8 @@ class Site:
 
 
 @asynccontextmanager
-async def open_site(pipeline_file: str) -> AsyncIterator[Site]:
+async def open_site(pipeline_file: str, workflow_file: str | None = None) -> AsyncIterator[Site]:
+    """With a workflow, the App may register runners."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up then too.
     [port] = free_ports(1)
     with TemporaryDirectory(prefix="benchmark-") as name:
@@ -107,6 +135,10 @@ async def open_site(pipeline_file: str) -> AsyncIterator[Site]:
             fake as (github, access, settings),
             open_project(access, folder / "clone", patience=300) as project,
         ):
+            files = {PIPELINE_PATH: pipeline_file}
             with github.webhooks.held():
-                await project.push({PIPELINE_PATH: pipeline_file})
+                if workflow_file:
+                    allow_runners(github)
+                    files[WORKFLOW_PATH] = workflow_file
+                await project.push(files)
             yield Site(folder, github, project, settings, port)

@@ -10,9 +10,9 @@ import click
 from sqlalchemy import func, insert, literal, select
 
 from benchmarks.project import JOBS, pipeline
-from benchmarks.simulation import FAILED, PASSED, Simulation, simulate, virtual_clock
+from benchmarks.simulation import FAILED, PASSED, Simulation, Start, simulate, virtual_clock
 from bot.devtools.sandbox.client import Pull
-from bot.model import Attempt, EventKind
+from bot.model import EventKind
 from bot.protocol import Result
 from bot.store.tables import attempts, runs, subjects
 
@@ -34,10 +34,10 @@ def main(rounds: int) -> None:
         )
 
 
-def _script(attempt: Attempt) -> tuple[float, Result]:
+def _script(start: Start) -> tuple[float, Result]:
     """After the build, one shard passes, then one fails, and the others take their time."""
     early = {"build": (1, PASSED), "test (0)": (1, PASSED), "test (1)": (2, FAILED)}
-    return early.get(attempt.job, (JOB_SECONDS, PASSED))
+    return early.get(start.job, (JOB_SECONDS, PASSED))
 
 
 async def _measure(rounds: int) -> dict[str, dict[int, list[float]]]:

@@ -4,6 +4,7 @@ Nothing runs in the background: each step does what the server's loops would hav
 """
 
 import heapq
+import re
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -11,7 +12,7 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 from unittest.mock import patch
 
 from aiohttp import web
@@ -25,7 +26,7 @@ from bot.engine.services import Services, open_services
 from bot.fleet.placements import all_hosts, front_of_queue
 from bot.fleet.scheduler import Placement, QueuedJob, plan
 from bot.model import Attempt, Repository
-from bot.protocol import Outcome, Result
+from bot.protocol import Offer, Outcome, Result
 from bot.settings import Settings
 from bot.store.database import Transaction
 from handlers.app import make_app
@@ -35,10 +36,20 @@ from tests.support.fleet import offer_of
 
 PASSED = Result(outcome=Outcome.PASSED)
 FAILED = Result(outcome=Outcome.FAILED, reason="Test exited with code 1.", log_tail="Error\n" * 30)
-OFFER = offer_of(GPUS_PER_RUNNER)
 FOREVER = 1e12
+_NUMBER_OR_COMMIT = re.compile(r"\d+|[0-9a-f]{40}")
 
-Script = Callable[[Attempt], tuple[float, Result]]
+
+@dataclass(frozen=True)
+class Start:
+    """A job that has begun on a machine."""
+
+    job: str
+    sha: str
+    at: float
+
+
+Script = Callable[[Start], tuple[float, Result]]
 """How many seconds a job takes, and how it ends."""
 
 
@@ -80,6 +91,8 @@ class Request:
 
 @dataclass
 class Simulation:
+    offer: ClassVar[Offer] = offer_of(GPUS_PER_RUNNER)
+
     site: Site
     services: Services
     clock: Clock
@@ -105,8 +118,15 @@ class Simulation:
 
     async def run_to_the_end(self, step_seconds: float) -> None:
         await self.settle()
-        while self._ends or await self._queue():
+        while await self._has_work():
             await self.step(step_seconds)
+
+    def right_verdicts(self, sha: str) -> list[str]:
+        """What the check of a pull request's last commit may say in the end."""
+        return ["success", "failure"]
+
+    async def _has_work(self) -> bool:
+        return bool(self._ends or await self._queue())
 
     async def _queue(self) -> list[QueuedJob]:
         async with self.services.store.transaction() as tx:
@@ -134,30 +154,40 @@ class Simulation:
         while queue := await self._queue():
             async with self.services.store.transaction() as tx:
                 placements = plan(await all_hosts(tx, self.clock()), queue, self.clock())
-                for placement in placements:
-                    await self._start(tx, placement)
-            if not placements:
+                attempts = [await self._grant(tx, placement) for placement in placements]
+            if not attempts:
                 return
-            for placement in placements:
-                await self.services.github.clone_tokens.of(self.repository, placement.job.id)
+            for attempt in attempts:
+                await self._begin(attempt)
 
-    async def _start(self, tx: Transaction, placement: Placement) -> None:
+    async def _grant(self, tx: Transaction, placement: Placement) -> Attempt:
         attempt_id, now = placement.job.id, self.clock()
-        gpus = [gpu for gpu in OFFER.gpus if gpu.id in placement.gpus]
+        gpus = [gpu for gpu in self.offer.gpus if gpu.id in placement.gpus]
         await tx.leases.grant(attempt_id, placement.host, gpus, attempt_id, now, FOREVER)
         attempt = await tx.attempts.get(attempt_id)
         assert attempt
         await tx.subjects.wake_run(attempt.run_id, now)
-        seconds, result = self.script(attempt)
-        heapq.heappush(self._ends, (now + seconds, attempt_id, attempt, result))
-        self.starts.append(now)
+        return attempt
+
+    async def _begin(self, attempt: Attempt) -> None:
+        assert attempt.task
+        await self.services.github.clone_tokens.of(self.repository, attempt.id)
+        self._work(attempt, Start(attempt.job, attempt.task.side.sha, self.clock()))
+
+    def _work(self, attempt: Attempt, start: Start) -> None:
+        seconds, result = self.script(start)
+        heapq.heappush(self._ends, (start.at + seconds, attempt.id, attempt, result))
+        self.starts.append(start.at)
 
     def _kind_of(self, exchange: Exchange) -> str:
         words = exchange.path.removeprefix(f"/repos/{REPO}").strip("/").split("/")
         if words[0] == "check-runs" and exchange.status < 300:
             return self._kind_of_write(exchange.response_body)
-        named = words[:1] if words[0] in ("compare", "contents") else words[:4]
-        return " ".join(word for word in named if not word.startswith(tuple("0123456789")))
+        if "actions" in words:
+            named = words[words.index("actions") :]
+        else:
+            named = words[:1] if words[0] in ("compare", "contents") else words[:4]
+        return " ".join(word for word in named if not _NUMBER_OR_COMMIT.fullmatch(word))
 
     def _kind_of_write(self, check: dict[str, Any]) -> str:
         """Progress leaves a check's state as it was, and has waited for its time."""
@@ -171,11 +201,17 @@ class Simulation:
 
 @asynccontextmanager
 async def simulate(
-    clock: Clock, pipeline_file: str, script: Script, backlog: int = 0
+    clock: Clock,
+    pipeline_file: str,
+    script: Script,
+    backlog: int = 0,
+    *,
+    kind: type[Simulation] = Simulation,
+    workflow: str | None = None,
 ) -> AsyncIterator[Simulation]:
     """With the default settings, on SQLite, and with all of the fake's rate limits on."""
     async with (
-        open_site(pipeline_file) as site,
+        open_site(pipeline_file, workflow) as site,
         open_services(Settings.of(site.settings), clock) as services,
     ):
         if backlog:
@@ -185,14 +221,16 @@ async def simulate(
             repository = await tx.repositories.named(REPO)
             for name in (f"runner-{number}" for number in range(RUNNERS)):
                 await tx.runners.register(name, ["*"])
-                await tx.runners.change(name, offer=OFFER, seen_at=FOREVER, listening_until=FOREVER)
+                await tx.runners.change(
+                    name, offer=kind.offer, seen_at=FOREVER, listening_until=FOREVER
+                )
         assert repository
         server = web.AppRunner(make_app(services), access_log=None)
         await server.setup()
         try:
             await web.TCPSite(server, "127.0.0.1", site.port).start()
             site.github.exchanges.clear()
-            yield Simulation(site, services, clock, repository, script)
+            yield kind(site, services, clock, repository, script)
         finally:
             await server.cleanup()
 

@@ -8,6 +8,7 @@ from scipy import stats
 
 from benchmarks import fleet_day, replay
 from benchmarks.faults.oracle import DOUBLED, GREEN, SHARED, Oracle
+from benchmarks.faults.served.oracle import UNADMITTED, ServedOracle
 from benchmarks.rules import RULES, two_sided_p
 
 
@@ -60,3 +61,15 @@ def test_the_oracle_objects_to_each_thing_that_must_not_happen(tmp_path):
     oracle.see_comments(2, ["<!-- 1 -->No such command.", "<!-- 2 -->No such command."], 2)
     oracle.see_comments(3, ["A table.", "A newer table."], 1)
     assert objections() == {GREEN: 2, SHARED: 1, DOUBLED: 2}
+
+
+def test_the_oracle_objects_to_a_step_that_comes_before_the_approval(tmp_path):
+    oracle = ServedOracle(ledger := tmp_path / "ledger")
+    oracle.required["approved"] = ["test"]
+    ledger.write_text("a/0 1 approved test pre\na/0 2 early test always\n")
+    oracle.catch_up()
+
+    oracle.required["early"] = ["test"]
+    oracle.see_jobs([])
+
+    assert oracle.broken[UNADMITTED] == {"test of early, which nobody had asked for"}

@@ -8,8 +8,10 @@ from typing import Any
 
 import click
 
-from benchmarks.faults.run import Options, fault_run
+from benchmarks.faults.run import FaultRun, Options, fault_run
+from benchmarks.faults.served.run import ServedFaultRun
 from bot.cli.process import run_until_signalled
+from bot.devtools.actions_runner import RunnerUnavailableError, installed_runner
 from tests.support.services import ServiceError
 
 
@@ -40,12 +42,17 @@ from tests.support.services import ServiceError
     default=240,
     help="After so many seconds a command is lost, or a check stuck.",
 )
-def main(**options: Any) -> None:
+@click.option(
+    "--actions", is_flag=True, help="Serve Actions jobs, with GitHub's own runner program."
+)
+def main(actions: bool, **options: Any) -> None:
     """Drive real processes through pull request runs while things break."""
     folder = Path(mkdtemp(prefix="flopgate-faults-"))
     try:
-        passed = run_until_signalled(fault_run(Options(**options), folder))
-    except ServiceError as error:
+        chosen = Options(**options, actions_runner=installed_runner() if actions else None)
+        kind = ServedFaultRun if actions else FaultRun
+        passed = run_until_signalled(fault_run(kind, chosen, folder))
+    except (ServiceError, RunnerUnavailableError) as error:
         raise click.ClickException(str(error)) from error
     if not passed:
         sys.exit(f"The processes' logs are in {folder}.")

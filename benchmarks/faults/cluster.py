@@ -14,7 +14,7 @@ import docker
 
 from benchmarks.faults.proxy import Proxy
 from bot.devtools.sandbox.client import Project, open_project
-from bot.devtools.sandbox.environment import open_fake_github
+from bot.devtools.sandbox.environment import allow_runners, open_fake_github
 from bot.runner.executors.docker.container import RUNNER_LABEL
 from bot.settings import Settings
 from bot.store.database import configured_store
@@ -25,6 +25,8 @@ from tests.support.services import has_test_image
 GPUS_PER_RUNNER = 3
 START_TRIES = 10
 SMALL_DISK_BYTES = 256 * 2**20
+LEAST_SILENCE = 5
+"""Seconds. With fewer, the fake would give up runner programs that are only slow."""
 
 
 @dataclass
@@ -89,6 +91,7 @@ class Runner:
     name: str
     program: Program
     line: Proxy
+    work_dir: Path
 
 
 @dataclass
@@ -129,7 +132,12 @@ class Cluster:
 
 @asynccontextmanager
 async def open_cluster(
-    folder: Path, ledger: Path, *, postgresql: bool, lease_seconds: float
+    folder: Path,
+    ledger: Path,
+    *,
+    postgresql: bool,
+    lease_seconds: float,
+    actions_runner: Path | None,
 ) -> AsyncIterator[Cluster]:
     """On PostgreSQL there are two `web` and two `worker` processes; on SQLite, one of each."""
     async with AsyncExitStack() as stack:
@@ -142,10 +150,16 @@ async def open_cluster(
         )
         github.limits.lift()  # These people act far faster than those that they are meant for.
         periods = {"lease": 1, "reconcile_lease": 0.4, "sweep": 0.2, "settle": 0.1, "progress": 0.1}
+        if actions_runner:
+            allow_runners(github)
+            periods["actions_hold"] = 0.1
+            broker = github.state.runners
+            broker.acquire_seconds = broker.lost_seconds = max(lease_seconds / 2, LEAST_SILENCE)
         values |= {f"{name}_seconds": str(share * lease_seconds) for name, share in periods.items()}
         values |= {"redis_url": redis.url} | ({"database_url": database.url} if database else {})
         project = await stack.enter_async_context(open_project(access, folder / "clone"))
-        disk = _small_disk(folder / "runner-0", stack)
+        # On a file system of its own, each job would get a copy of the runner program.
+        disk = None if actions_runner else _small_disk(folder / "runner-0", stack)
         cluster = Cluster(
             folder, Settings.of(values), github, project, redis, database, disk, has_test_image()
         )
@@ -163,10 +177,12 @@ async def open_cluster(
                 line = await stack.enter_async_context(Proxy(ports).listening())
                 secret = {"runner_token": await tx.runners.register(name, ["*"])}
                 flags = [f"--server={line.url}", f"--name={name}", f"--allow-mount={ledger}"]
-                flags += [f"--work-dir={folder}/runner-{n}", f"--simulated-gpus={GPUS_PER_RUNNER}"]
+                work_dir = folder / f"runner-{n}"
+                flags += [f"--actions-runner={actions_runner}"] if actions_runner else []
+                flags += [f"--work-dir={work_dir}", f"--simulated-gpus={GPUS_PER_RUNNER}"]
                 flags += ["--host-jobs", "--fork-host-jobs", "--min-free-disk=32M"]
                 runner = program(f"runner-{n}", secret, "runner", "--grace-seconds=1", *flags)
-                cluster.runners.append(Runner(name, runner, line))
+                cluster.runners.append(Runner(name, runner, line, work_dir))
         async with asyncio.TaskGroup() as starting:
             for each in cluster.programs:
                 starting.create_task(each.start())

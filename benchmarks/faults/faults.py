@@ -13,7 +13,6 @@ from benchmarks.faults.oracle import Oracle
 from tests.support.fake_github.gateway import Exchange
 from tests.support.services import Service
 
-RUNS_PER_ROUND = 20
 LONGEST_WAIT_SECONDS = 60
 REFUSALS = {
     500: "GitHub answers 5xx",
@@ -28,10 +27,13 @@ WRITES = [
     ("POST", r"/labels$"),
     ("POST", r"/reactions$"),
 ]
-REQUESTS = [*WRITES, ("GET", r"/pulls/"), ("GET", ""), ("POST", r"/access_tokens$")]
+OTHER_REQUESTS = [("GET", r"/pulls/"), ("GET", ""), ("POST", r"/access_tokens$")]
 
 
 class Dealer:
+    runs_per_round = 20
+    writes: Sequence[tuple[str, str]] = WRITES
+
     def __init__(self, cluster: Cluster, oracle: Oracle, seed: int) -> None:
         self._cluster, self._oracle, self._random = cluster, oracle, Random(seed)
         self._lease = cluster.settings.lease_seconds
@@ -65,7 +67,7 @@ class Dealer:
                     await self._pause(0, 0.4)
                 self.dealt_all.set()
             # Not by the clock, or on a slow machine the processes would do nothing but start.
-            for _ in range(RUNS_PER_ROUND):
+            for _ in range(self.runs_per_round):
                 await self.runs_over.acquire()
 
     def note(self, exchange: Exchange) -> None:
@@ -79,11 +81,12 @@ class Dealer:
     def _upset_github(self) -> None:
         """Each of these lies in wait for the next request of its kind."""
         fail, choose = self._cluster.github.faults.fail, self._random.choice
-        fail(*choose(REQUESTS), status=choose([500, 502]))
-        fail(*choose(WRITES), status=504, after_applying=True)
+        requests = [*self.writes, *OTHER_REQUESTS]
+        fail(*choose(requests), status=choose([500, 502]))
+        fail(*choose(self.writes), status=504, after_applying=True)
         if self._random.random() < 0.3 or not self.counts[REFUSALS[429]]:
             message, headers = "You have exceeded a secondary rate limit.", {"retry-after": "1"}
-            fail(*choose(REQUESTS), status=429, message=message, headers=headers)
+            fail(*choose(requests), status=429, message=message, headers=headers)
 
     async def _kill_one(self, programs: Sequence[Program]) -> None:
         victim = self._random.choice(programs)

@@ -47,14 +47,16 @@ class Oracle:
             lines = [line for line in ledger if line.endswith(b"\n")]
         self._read += sum(map(len, lines))
         for line in lines:
-            gpu, this_try, sha, job, word = line.decode().split()
-            self._words[sha, job, word] += 1
-            self.last_runner = gpu.partition("/")[0]
-            tries = self._tries[gpu]
-            tries[this_try] = None
-            if this_try != next(reversed(tries)):
-                self.broken[SHARED].add(f"{job} of {sha} went on after another had got {gpu}")
+            self._see_line(*line.decode().split())
         return len(lines)
+
+    def _see_line(self, gpu: str, this_try: str, sha: str, job: str, word: str) -> None:
+        self._words[sha, job, word] += 1
+        self.last_runner = gpu.partition("/")[0]
+        tries = self._tries[gpu]
+        tries[this_try] = None
+        if this_try != next(reversed(tries)):
+            self.broken[SHARED].add(f"{job} of {sha} went on after another had got {gpu}")
 
     def see_check(self, check: Mapping[str, Any]) -> None:
         if check["name"] != "flopgate" or check["conclusion"] != "success":

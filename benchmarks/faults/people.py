@@ -47,13 +47,8 @@ class People:
 
     async def play(self, number: int, random: Random) -> None:
         [kind] = random.choices(list(STORIES), list(STORIES.values()))
-        # By number, so that even a short run has these.
-        extras = {
-            "boxed": self.cluster.has_docker and number % 8 == 0,
-            "bench": number % 25 == 5 and kind not in ("mended", "spoiled"),
-        }
         plan = {"mended": "broken", "spoiled": "sound", "fork": "sound"}.get(kind, kind)
-        jobs = [job for job, wanted in extras.items() if wanted]
+        jobs = [job for job, wanted in self._extras(number, kind).items() if wanted]
         files = {"plan": plan, "beats": str(random.randint(1, 8)), "number": str(number)}
         story = await self._open(files, jobs, by="outsider" if kind == "fork" else "writer")
         if number % 3 == 0:
@@ -97,6 +92,13 @@ class People:
         await self._until(story, STUCK, f"{story.verdict} to stand", self._is_over)
         comments = await story.pull.bot_comments()
         self.oracle.see_comments(story.pull.number, comments, story.replies)
+
+    def _extras(self, number: int, kind: str) -> dict[str, bool]:
+        """By number, so that even a short run has these jobs."""
+        return {
+            "boxed": self.cluster.has_docker and number % 8 == 0,
+            "bench": number % 25 == 5 and kind not in ("mended", "spoiled"),
+        }
 
     async def _open(self, files: dict[str, str], jobs: list[str], by: str = "writer") -> Story:
         async with self._clone:

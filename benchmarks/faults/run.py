@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
+from typing import ClassVar, Self
 
 from benchmarks.faults.cluster import Cluster, open_cluster
 from benchmarks.faults.faults import Dealer
@@ -18,7 +19,6 @@ from benchmarks.faults.people import POLL_SECONDS, GaveUpError, People
 from benchmarks.faults.project import main_branch
 from bot.service import in_background
 
-AT_ONCE = 12
 MOST_PROBLEMS = 10
 
 
@@ -30,10 +30,13 @@ class Options:
     outage_seconds: float
     lease_seconds: float
     patience: float
+    actions_runner: Path | None
 
 
 @dataclass
 class FaultRun:
+    at_once: ClassVar[int] = 12
+
     options: Options
     cluster: Cluster
     oracle: Oracle
@@ -41,12 +44,19 @@ class FaultRun:
     people: People
     finished: int = 0
 
+    @classmethod
+    async def prepare(cls, options: Options, cluster: Cluster, ledger: Path) -> Self:
+        oracle = Oracle(ledger / "lines")
+        await cluster.project.push(main_branch(ledger))
+        people = People(cluster, oracle, ledger, options.patience + options.outage_seconds)
+        return cls(options, cluster, oracle, Dealer(cluster, oracle, options.seed), people)
+
     async def play(self) -> None:
         numbers = iter(range(self.options.runs))
         async with in_background(self._watch()):
             async with asyncio.TaskGroup() as tasks:  # If the dealer fails, so does the run.
                 dealing = tasks.create_task(self.dealer.deal())
-                await asyncio.gather(*(self._contribute(numbers) for _ in range(AT_ONCE)))
+                await asyncio.gather(*(self._contribute(numbers) for _ in range(self.at_once)))
                 self.dealer.closing = True
                 await self.dealer.table.acquire()
                 dealing.cancel()
@@ -59,7 +69,7 @@ class FaultRun:
     def report(self) -> Iterator[str]:
         yield f"{self.finished} of {self.options.runs} runs, {self.people.commands} commands"
         sections = {
-            "Jobs started, on simulated GPUs (boxed runs in Docker)": self.oracle.starts(),
+            **self._played(),
             "Faults that struck": self.dealer.counts,
             "Sound commits that needed /rerun-failed-ci": self.people.reruns,
             "Errors that the processes logged": self._logged_errors(),
@@ -73,6 +83,9 @@ class FaultRun:
             yield f"\nNot tested, since it never struck: {', '.join(idle)}"
         if not self.cluster.has_docker:
             yield "\nNot tested: containers. They need Docker, and script/test-image."
+
+    def _played(self) -> dict[str, Counter[str]]:
+        return {"Jobs started, on simulated GPUs (boxed runs in Docker)": self.oracle.starts()}
 
     def _broken_promises(self) -> Iterator[str]:
         for promise, cases in self.oracle.broken.items():
@@ -139,15 +152,22 @@ class FaultRun:
                 self.oracle.broken[CRASHED].add(program.log.stem)
 
     async def _look_for_leftovers(self) -> None:
-        """A cancelled job has two leases to go."""
         lines = self.people.ledger / "lines"
-        deadline = time.monotonic() + 2 * self.options.lease_seconds + 10
+        deadline = time.monotonic() + self._tidying_seconds
         while True:
             size = lines.stat().st_size
             await asyncio.sleep(2 * POLL_SECONDS)
-            left = self.cluster.containers() + ["a job still works"] * (lines.stat().st_size > size)
+            left = self._leftovers() + ["a job still works"] * (lines.stat().st_size > size)
             if not left or time.monotonic() > deadline:
                 return self.oracle.broken[LEFT].update(left)
+
+    @property
+    def _tidying_seconds(self) -> float:
+        """A cancelled job has two leases to go."""
+        return 2 * self.options.lease_seconds + 10
+
+    def _leftovers(self) -> list[str]:
+        return self.cluster.containers()
 
     def _logged_errors(self) -> Counter[str]:
         errors: Counter[str] = Counter()
@@ -162,21 +182,19 @@ class FaultRun:
         return errors
 
 
-async def fault_run(options: Options, folder: Path) -> bool:
+async def fault_run(kind: type[FaultRun], options: Options, folder: Path) -> bool:
     """Prints the report, and says whether every promise held."""
     began, ledger = time.monotonic(), folder / "ledger"
     ledger.mkdir()
-    oracle = Oracle(ledger / "lines")
     async with open_cluster(
         folder,
         ledger,
         postgresql=options.database == "postgresql",
         lease_seconds=options.lease_seconds,
+        actions_runner=options.actions_runner,
     ) as cluster:
-        await cluster.project.push(main_branch(ledger))
+        run = await kind.prepare(options, cluster, ledger)
         await cluster.project.until(lambda: cluster.project.api("GET", "labels"))  # It has swept.
-        people = People(cluster, oracle, ledger, options.patience + options.outage_seconds)
-        run = FaultRun(options, cluster, oracle, Dealer(cluster, oracle, options.seed), people)
         try:
             await run.play()
         finally:  # Also if it is interrupted.

@@ -155,3 +155,15 @@ async def test_a_plain_runner_stays_until_it_is_lost(github, work):
 
     assert states(last_run(github)) == {"a": "success", "b": "failure"}
     assert github.state.runners.registered == {}
+
+
+async def test_registrations_have_a_limit_of_their_own(github, bot):
+    github.limits.registrations = 2
+    github.limits.per_hour = github.limits.creations_per_minute = 1
+    url = f"{REPOSITORY_RUNNERS}/generate-jitconfig"
+
+    answers = [await bot.call("POST", url, registration(name)) for name in "abc"]
+
+    assert [each.status for each in answers] == [201, 201, 403]
+    assert 150 < int(answers[-1].headers["Retry-After"]) <= 300
+    assert await bot.status("POST", "git/blobs", {"content": "x"}) == 201

@@ -9,6 +9,7 @@ from bot.devtools.fake_github.errors import ApiError
 
 WRITE_POINTS = 5
 MINUTE, HOUR = 60, 3600
+REGISTRATION_WINDOW = 5 * MINUTE
 
 
 @dataclass
@@ -19,9 +20,11 @@ class RateLimits:
     points_per_minute: int | None = 900
     creations_per_minute: int | None = 80
     creations_per_hour: int | None = 500
+    registrations: int | None = 1500
+    """Of runners, in five minutes. They have this budget in place of `per_hour`."""
 
     def lift(self) -> None:
-        self.per_hour = self.points_per_minute = None
+        self.per_hour = self.points_per_minute = self.registrations = None
         self.creations_per_minute = self.creations_per_hour = None
 
 
@@ -35,14 +38,16 @@ class RateLimitUsage:
         self._points: defaultdict[str, deque[float]] = defaultdict(deque)
         self._creations_this_minute: deque[float] = deque()
         self._creations_this_hour: deque[float] = deque()
+        self._registrations: deque[float] = deque()
 
     def spend(self, method: str, endpoint: str) -> None:
         if time.time() >= self._resets_at:
             self._used, self._hour_began = 0, time.time()
-        if self._limits.per_hour is not None and self._used >= self._limits.per_hour:
+        cost = 0 if _is_registration(endpoint) else 1
+        if cost and self._limits.per_hour is not None and self._used >= self._limits.per_hour:
             raise ApiError(403, "API rate limit exceeded for installation.")
         self._spend_secondary(method, endpoint)
-        self._used += 1
+        self._used += cost
 
     def refund(self) -> None:
         self._used = max(self._used - 1, 0)
@@ -66,7 +71,9 @@ class RateLimitUsage:
         limits = self._limits
         points = 1 if method == "GET" else WRITE_POINTS
         charges = [(self._points[f"{method} {endpoint}"], points, limits.points_per_minute, MINUTE)]
-        if method == "POST":  # GitHub does not say what counts as content, so everything new does
+        if _is_registration(endpoint):
+            charges.append((self._registrations, 1, limits.registrations, REGISTRATION_WINDOW))
+        elif method == "POST":  # GitHub does not say what counts as content, so all else new does
             charges.append((self._creations_this_minute, 1, limits.creations_per_minute, MINUTE))
             charges.append((self._creations_this_hour, 1, limits.creations_per_hour, HOUR))
         if wait := max(_seconds_until_affordable(*charge) for charge in charges):
@@ -74,6 +81,10 @@ class RateLimitUsage:
             raise ApiError(403, message, headers={"Retry-After": str(math.ceil(wait))})
         for spent, cost, _, _ in charges:
             spent.extend([time.time()] * cost)
+
+
+def _is_registration(endpoint: str) -> bool:
+    return endpoint.endswith("/generate-jitconfig")
 
 
 def _seconds_until_affordable(

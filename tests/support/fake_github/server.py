@@ -31,11 +31,12 @@ class InstrumentedWebhooks(Webhooks):
     @contextmanager
     def held(self) -> Iterator[list[WebhookDelivery]]:
         """Collects what happens inside the block instead of sending it."""
-        self._holds.append([])
+        held: list[WebhookDelivery] = []
+        self._holds.append(held)
         try:
-            yield self._holds[-1]
-        finally:
-            self._holds.pop()
+            yield held
+        finally:  # Blocks may overlap.
+            self._holds = [each for each in self._holds if each is not held]
 
 
 class InstrumentedGitHub(FakeGitHub):

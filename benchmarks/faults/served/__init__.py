@@ -1,0 +1,1 @@
+"""The fault run with Actions jobs, which GitHub's own runner program runs."""
