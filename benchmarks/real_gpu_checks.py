@@ -1,8 +1,9 @@
 """Checks the runner against a real NVIDIA GPU, through the sandbox, and prints what it sees.
 
-Needs an idle GPU, and a `python3` with PyTorch. It ends within 150 seconds.
+Needs an idle GPU, and a `python3` with PyTorch. It ends within 150 seconds. With a folder that
+holds GitHub's runner program, it checks Actions jobs instead.
 
-    python -m benchmarks.real_gpu_checks
+    python -m benchmarks.real_gpu_checks [FOLDER]
 """
 
 import asyncio
@@ -10,6 +11,7 @@ import contextlib
 import faulthandler
 import json
 import logging
+import operator
 import sys
 import time
 import traceback
@@ -50,6 +52,12 @@ BUSY = HOLD + (
     "    held.add_(1)\n"
     "    torch.cuda.synchronize()\n"
 )
+SEES = """
+import torch
+ids = [f"GPU-{torch.cuda.get_device_properties(n).uuid}" for n in range(torch.cuda.device_count())]
+total = torch.ones(1024, device="cuda" if ids else "cpu").sum().item()
+print("PyTorch sees", ids, "and sums", total)
+"""
 
 
 def say(text: object) -> None:
@@ -112,12 +120,12 @@ def _is_over(state: str) -> bool:
 
 
 @contextlib.asynccontextmanager
-async def trial(gpu: Gpu) -> AsyncIterator[Trial]:
+async def trial(gpu: Gpu, actions_runner: Path | None = None) -> AsyncIterator[Trial]:
     """A sandbox of its own, so that one check's failure is not the next one's."""
     with TemporaryDirectory() as name:
         folder = Path(name)
         async with (
-            open_sandbox(folder, [gpu]) as access,
+            open_sandbox(folder, [gpu], actions_runner) as access,
             open_project(access, folder / "clone") as project,
         ):
             yield Trial(gpu, folder, project)
@@ -189,6 +197,41 @@ async def a_cancelled_job_leaves_no_memory(gpu: Gpu) -> None:
         expect(state == "success", "the next job gets the GPU, and only after that")
 
 
+async def an_actions_job_sees_only_its_gpu(gpu: Gpu) -> None:
+    async with trial(gpu, Path(sys.argv[1])) as at:
+        holding = at.folder / "holding"
+        idle = await used_bytes(gpu, "before the jobs")
+        leaves = f"setsid env -u RUNNER_TRACKING_ID python3 busy.py {holding} >/dev/null 2>&1 &"
+        steps = [{"uses": "actions/checkout@v4"}, {"run": "python3 sees.py"}]
+        left = {"run": f"{leaves}\nuntil [ -e {holding} ]; do sleep 0.1; done"}
+        jobs = {
+            "one": {"runs-on": ["self-hosted", "one"], "steps": [*steps, left]},
+            "none": {"runs-on": ["self-hosted", "none"], "steps": steps},
+        }
+        workflow = {"on": "pull_request", "env": {"CUDA_VISIBLE_DEVICES": "0"}, "jobs": jobs}
+        entries = [{"labels": ["self-hosted", name], "gpus": int(name == "one")} for name in jobs]
+        pipeline = {
+            "version": 1,
+            "actions-runners": entries,
+            "jobs": {"gpu": {"wait-for": [*jobs]}},
+        }
+        files = {".github/flopgate.yml": pipeline, ".github/workflows/gpu.yml": workflow}
+        await at.project.push({name: json.dumps(each) for name, each in files.items()})
+        pull = await at.project.open_pull_request({"sees.py": SEES, "busy.py": BUSY})
+        expect(await at.finish(pull) == "success", "both jobs pass")
+
+        checks = await at.project.checks(pull.sha)
+        for name, ids in {"one": [gpu.id], "none": []}.items():
+            log = await at.project.text(f"actions/jobs/{checks[name].id}/logs")
+            say(next(line for line in log.splitlines() if "PyTorch sees" in line))
+            expect(f"PyTorch sees {ids} and sums 1024.0" in log, f"the job {name} sees {ids}")
+        pid = int(holding.read_text())
+        await at.project.until(lambda: asyncio.to_thread(psutil.pid_exists, pid), operator.not_)
+        await asyncio.sleep(RELEASE_SECONDS)
+        left_bytes = await used_bytes(gpu, "after the jobs")
+        expect(left_bytes <= idle + SLACK_BYTES, "the CUDA process that a step left is ended")
+
+
 async def attempt(check: Callable[[Gpu], Awaitable[None]], gpu: Gpu, share: float) -> bool:
     """Gives a check its share of the time that is left."""
     say(f"=== {check.__name__}")
@@ -204,6 +247,8 @@ async def attempt(check: Callable[[Gpu], Awaitable[None]], gpu: Gpu, share: floa
 
 async def main() -> bool:
     gpu = await the_gpu_is_found()
+    if sys.argv[1:]:
+        return await attempt(an_actions_job_sees_only_its_gpu, gpu, share=1)
     passed = [
         await attempt(an_idle_gpu_is_ready, gpu, share=0.15),
         await attempt(a_job_waits_for_foreign_memory, gpu, share=0.65),
