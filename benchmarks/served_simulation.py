@@ -81,10 +81,13 @@ class ServedSimulation(Simulation):
 
     async def start_jobs(self) -> None:
         await super().start_jobs()
-        for runner in [each for each in self._runners.values() if not each.is_admitted]:
-            # Where the server answers 5xx, the runner asks again.
-            with suppress(GitHubError, JobUnknownError, StaleReadError):
-                await self._advance(runner)
+        # All register before any hook asks, since the program takes a while to start.
+        for stage in (self._give_up, self._register, self._take, self._ask):
+            for runner in [each for each in self._runners.values() if not each.is_admitted]:
+                # Where the server answers 5xx, the runner asks again.
+                with suppress(GitHubError, JobUnknownError, StaleReadError):
+                    await stage(runner)
+            await self.site.github.webhooks.settled()
 
     async def _has_work(self) -> bool:
         """Also while a rerun may be about to be asked for, which a check then waits for."""
@@ -101,28 +104,27 @@ class ServedSimulation(Simulation):
     async def _begin(self, attempt: Attempt) -> None:
         self._runners[attempt.id] = JitRunner(attempt, self.clock() + IDLE_SECONDS)
 
-    async def _advance(self, runner: JitRunner) -> None:
+    async def _give_up(self, runner: JitRunner) -> None:
         await self._reload(runner)
         if not runner.attempt.is_active:
             await self._drop(runner, Outcome.CANCELLED, "stopped by the server")
         elif self.clock() > runner.gives_up_at:
             await self._drop(runner, Outcome.MACHINE_FAULT, "gave up")
-        else:
-            await self._listen(runner)
 
-    async def _listen(self, runner: JitRunner) -> None:
+    async def _register(self, runner: JitRunner) -> None:
         if not runner.is_registered:
             await register(self.services, runner.attempt)
             runner.is_registered = True
+
+    async def _take(self, runner: JitRunner) -> None:
         if runner.taken is None and self._state.runners.named(runner.name):
             runner.taken = runner_jobs.take_job(self._state, runner.name)
             if runner.taken:
                 runner.gives_up_at = self.clock() + ADMISSION_SECONDS
-                await self.site.github.webhooks.settled()
-        if runner.taken:
-            await self._ask(runner, runner.taken)
 
-    async def _ask(self, runner: JitRunner, taken: runner_jobs.TakenJob) -> None:
+    async def _ask(self, runner: JitRunner) -> None:
+        if not (taken := runner.taken):
+            return
         origin = origin_of(taken.environment, json.dumps(taken.event).encode())
         admission = await admit(self.services, runner.attempt, origin)
         if admission.state != "admitted":

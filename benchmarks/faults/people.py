@@ -16,6 +16,7 @@ from bot.devtools.sandbox.client import Check, Pull
 
 POLL_SECONDS = 0.4
 STORIES = {"sound": 4, "broken": 2, "flaky": 1, "mended": 1, "spoiled": 1, "fork": 1}
+NOT_YET_STARTED = ("run-ci", "Waiting for approval")
 
 
 class GaveUpError(Exception):
@@ -134,7 +135,7 @@ class People:
     async def _verdict_or_rerun(self, story: Story) -> Check | None:
         sha = story.pull.sha
         check = (await self.cluster.project.checks(sha)).get("flopgate")
-        if check is None or "run-ci" in (check.title or ""):
+        if check is None or any(words in (check.title or "") for words in NOT_YET_STARTED):
             return None
         # A red check turns green in place if GitHub was away for the whole of the rerun.
         if check.id in story.behind_us and check.state != "success":

@@ -22,6 +22,7 @@ class ServedPeople(People):
         story.verdict = "action_required"
         await self._until(story, STUCK, "a refusal", self._has_refusal)
         if number % 8 == 1:
+            story.replies += 1
             await self._start(story)
             await self._expect(story, "success")
 

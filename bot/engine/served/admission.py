@@ -28,17 +28,16 @@ async def admit(services: Services, attempt: Attempt, origin: JobOrigin) -> Admi
     if attempt.jit_runner.admission:
         return attempt.jit_runner.admission
     repository, config = await _served_repository(services, origin.repository_id)
-    served = None
+    subject_id = served = view = None
     if repository and config:
-        served = await _run_of_job(services, repository, config, attempt, origin)
-    view = served and next(
-        (e for e in views_of(served, config) if e.record.attempt_id == attempt.id), None
-    )
+        subject_id = await _subject_of_job(services, repository, config, attempt, origin)
     async with services.store.transaction() as tx:
-        if view:
-            await tx.subjects.wake(view.served.subject_id, services.clock(), github_changed=False)
-            await tx.served_runs.change(view.served.subject_id, origin=origin)
-            served = await tx.served_runs.get(view.served.subject_id)
+        if subject_id:
+            await tx.subjects.wake(subject_id, services.clock(), github_changed=False)
+            await tx.served_runs.change(subject_id, origin=origin)
+            served = await tx.served_runs.get(subject_id)
+            views = views_of(served, config)
+            view = next((each for each in views if each.record.attempt_id == attempt.id), None)
         attempt = await take(tx, attempt.id, served, view.job if view else None, services.clock())
     admission = _refusal(wording("labels_not_served" if repository else "app_not_installed"))
     if view and served:
@@ -70,21 +69,19 @@ async def _served_repository(
     return repository, config_in(await pipeline_at(contents, tip) if tip else None, stored)
 
 
-async def _run_of_job(
+async def _subject_of_job(
     services: Services,
     repository: Repository,
     config: ActionsConfig,
     attempt: Attempt,
     origin: JobOrigin,
-) -> ServedRun:
+) -> int:
     """The hook is told the run, but not which job of it this is."""
     name = RUNNER_PREFIX + attempt.id
     for _ in range(EVENT_WAITS):
         async with services.store.transaction() as tx:
-            subject_id = await tx.served_runs.subject_on_runner(name)
-            served = await tx.served_runs.get(subject_id) if subject_id else None
-        if served and served.run and served.id == origin.run_id:
-            return served
+            if subject_id := await tx.served_runs.subject_on_runner(origin.run_id, name):
+                return subject_id
         await asyncio.sleep(EVENT_WAIT_SECONDS)
     actions = services.github.api(repository).actions
     run = await actions.run(origin.run_id)
@@ -95,7 +92,7 @@ async def _run_of_job(
         subject_id = await track_run(tx, repository.id, run, services.clock())
         for job in jobs:
             await tx.served_runs.note_job(subject_id, job, config, services.clock())
-        return await tx.served_runs.get(subject_id)
+    return subject_id
 
 
 async def _judge(

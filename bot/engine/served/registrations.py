@@ -1,10 +1,13 @@
 """Registers an attempt's just-in-time runner with GitHub, and removes it again."""
 
+from collections import deque
+from weakref import WeakKeyDictionary
+
 import structlog
 
 from bot.engine.actions.dispatch import LOST_SECONDS
 from bot.engine.services import ReconcileContext, Services
-from bot.github.client import GitHubError
+from bot.github.client import GitHubClient, GitHubError
 from bot.github.runners import DEFAULT_GROUP_ID, PERMISSIONS, SelfHostedRunners
 from bot.model import RUNNER_PREFIX, Attempt, Phase, ServedRun
 from bot.protocol import ActionsRelease, JitConfig, Outcome, Platform, Result
@@ -12,6 +15,10 @@ from bot.render import wording
 
 IDLE_SECONDS = 60
 """GitHub hands a queued job to a runner within seconds."""
+REGISTRATIONS_PER_MINUTE = 170
+"""GitHub allows 180 writes a minute to a route. One more would hold up every hook and check."""
+
+_registered_at = WeakKeyDictionary[GitHubClient, deque[float]]()
 
 log = structlog.get_logger()
 
@@ -30,6 +37,7 @@ async def register(services: Services, attempt: Attempt) -> JitConfig:
     """The intent is stored first, so that a registration whose answer is lost is still removed."""
     assert attempt.task and attempt.task.actions and attempt.jit_runner
     runners, name = await _runners(services, attempt), RUNNER_PREFIX + attempt.id
+    _take_turn(runners.client, services.clock())
     group_id = await _group_id(runners, attempt.task.actions.group)
     await _note(services, attempt, scope=runners.scope, id=None)
     if attempt.jit_runner.scope:  # The runner asks again. Nothing has used those credentials.
@@ -58,6 +66,14 @@ async def sync_registrations(
             else:
                 moments.append(context.clock() + LOST_SECONDS)
     return [moment for moment in moments if moment]
+
+
+def _take_turn(installation: GitHubClient, now: float) -> None:
+    """Raises GitHubError while it is too soon, and the runner asks again."""
+    recent = _registered_at.setdefault(installation, deque(maxlen=REGISTRATIONS_PER_MINUTE))
+    if len(recent) == recent.maxlen and (wait := recent[0] + 60 - now) > 0:
+        raise GitHubError("registrations are being paced", retry_after=wait)
+    recent.append(now)
 
 
 async def _end_if_idle(

@@ -77,10 +77,15 @@ class ServedRuns(Queries):
     async def on_commit(self, repository_id: int, sha: str) -> list[ServedRun]:
         return await self._load(_on_commit(repository_id, sha))
 
-    async def subject_on_runner(self, runner_name: str) -> int | None:
-        """That of the run whose job the runner has taken."""
+    async def subject_on_runner(self, run_id: int, runner_name: str) -> int | None:
+        """That of the run, once both it and the job that the runner has taken are known."""
         mine = select(served_jobs.c.subject_id).filter_by(runner_name=runner_name)
-        subject_id: int | None = await self._value(mine.limit(1))
+        known = select(served_runs.c.subject_id).where(
+            served_runs.c.subject_id.in_(mine),
+            served_runs.c.id == run_id,
+            served_runs.c.run.is_not(None),
+        )
+        subject_id: int | None = await self._value(known)
         return subject_id
 
     async def pull_number(self, subject_id: int) -> int | None:

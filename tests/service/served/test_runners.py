@@ -6,7 +6,9 @@ import pytest
 
 from bot.devtools.fake_github import runner_jobs
 from bot.devtools.sandbox.environment import allow_runners
+from bot.engine.served import registrations
 from bot.fleet.views import fleet_view, queue_view, usage_view
+from bot.github.client import GitHubError
 from bot.github.manifest import manifest
 from bot.protocol import Outcome
 from bot.runner.errors import CancelledByServerError, MachineError
@@ -151,6 +153,25 @@ async def test_a_registration_whose_answer_was_lost_is_replaced(site, adopt, mac
 
     assert [each.name for each in site.github.state.runners.registered.values()] == [runner.name]
     assert (await runner.take()).state == "admitted"
+
+
+async def test_a_burst_of_registrations_does_not_hold_up_the_hooks(
+    site, adopt, machine, monkeypatch
+):
+    monkeypatch.setattr(registrations, "REGISTRATIONS_PER_MINUTE", 2)
+    await adopt(workflow({f"test-{n}": job() for n in range(3)}))
+    await opened(site)
+    first, _, third = await machine.listen(), await machine.listen(), await machine.claim()
+    async with site.services.store.transaction() as tx:
+        attempt = await tx.attempts.get(third.assignment.attempt_id)
+
+    with pytest.raises(GitHubError, match="paced"):
+        await registrations.register(site.services, attempt)
+
+    assert (await first.take()).state == "admitted"
+    await later(site, 60)
+    await third.client.jit_config()
+    assert requests_to(site, "generate-jitconfig") == [201, 201, 201]
 
 
 async def test_a_machine_that_dies_while_idle_leaves_no_registration(site, adopt, start_machine):
