@@ -130,7 +130,9 @@ class LeaseService:
             # One transaction, so that no GPU is ever free with its last probe unrecorded.
             assert attempt.runner
             record = await tx.runners.lock(attempt.runner)
-            attempt = await tx.attempts.locked(attempt.id)
+            if attempt.jit_runner:  # It may have moved to another job.
+                attempt = await tx.attempts.locked(attempt.id)
+            await tx.locks.runs([attempt.run_id])
             counts = await tx.attempts.finish(attempt.id, result, now)
             if await tx.leases.vacate(attempt.id):
                 await record_result(tx, record, attempt, result, now)

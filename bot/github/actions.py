@@ -16,7 +16,7 @@ Link = Annotated[str, Field(pattern=r"^https?://[^\s()<>]+$")]
 
 
 class RunJson(schemas.Identified):
-    path: str
+    path: str = ""
     event: str
     head_sha: schemas.Sha
     run_number: int

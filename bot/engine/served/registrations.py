@@ -30,7 +30,8 @@ class RegistrationError(Exception):
 async def release_for(services: Services, attempt: Attempt, platform: Platform) -> ActionsRelease:
     if release := await (await _runners(services, attempt)).release(platform):
         return release
-    raise RegistrationError(wording("no_actions_release", platform=platform))
+    reason = wording("no_actions_release", platform=platform)
+    raise RegistrationError(reason)
 
 
 async def register(services: Services, attempt: Attempt) -> JitConfig:
@@ -123,7 +124,8 @@ async def _runners(services: Services, attempt: Attempt) -> SelfHostedRunners:
         repository = await tx.repositories.get(attempt.task.repository_id)
     if scope := await services.github.runner_scope(repository, group):
         return services.github.runners(repository, scope)
-    raise RegistrationError(wording("may_not_register", permissions=PERMISSIONS, group=group))
+    reason = wording("may_not_register", permissions=PERMISSIONS, group=group)
+    raise RegistrationError(reason)
 
 
 async def _group_id(runners: SelfHostedRunners, name: str | None) -> int:
@@ -132,7 +134,8 @@ async def _group_id(runners: SelfHostedRunners, name: str | None) -> int:
     for group in await runners.groups():
         if group.name.casefold() == name.casefold():
             return group.id
-    raise RegistrationError(wording("no_runner_group", group=name))
+    reason = wording("no_runner_group", group=name)
+    raise RegistrationError(reason)
 
 
 async def _note(services: Services, attempt: Attempt, **changes: object) -> None:
