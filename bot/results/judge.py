@@ -39,7 +39,7 @@ def compare(
     """
     last = final or len(rounds) >= rules.max_rounds
     if not rounds:
-        return Comparison(cases=[], rounds=0, another_round=not last)
+        return Comparison(cases=[], rounds=0, another_round=not last, interleaved=rules.interleaved)
     # Counted in the first round, which runs everything, so that the plan never shifts.
     judged = sum(1 for each in rounds[0].head if each.value is not None and each.better)
     plan = statistics.SamplingPlan.of(judged, max(rules.max_rounds, len(rounds)))
@@ -52,6 +52,7 @@ def compare(
         rounds=len(rounds),
         another_round=bool(in_doubt),
         in_doubt=_cases_to_rerun(in_doubt, cases),
+        interleaved=rules.interleaved,
     )
     if comparison.failed:
         return comparison

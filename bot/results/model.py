@@ -89,6 +89,8 @@ class Comparison(_Value):
     """The cases that the next round must run."""
     undecided: Undecided | None = None
     """Why this is no pass, although no case failed."""
+    interleaved: bool = False
+    """Each round was a pair of live processes that took turns."""
 
     @property
     def ranked(self) -> list[CaseResult]:

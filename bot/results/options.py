@@ -126,6 +126,9 @@ class Rules(_Options):
         ge=1,
         description="The most rounds to ask for. Under 3, only thresholds judge.",
     )
+    interleaved: bool = Field(
+        default=False, description="Each round is a pair of live processes that took turns."
+    )
 
     def threshold_for(
         self, case: str, metric: str, unit: str, other_names: Collection[str] = ()
