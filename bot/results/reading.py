@@ -146,7 +146,7 @@ def _measure(
         metric=_printable(reading.metric),
         value=None if problem else value,
         unit=_printable(unit),
-        better=_direction(case, reading.metric, unit, options),
+        better=_direction(case, reading, unit, options),
         problem=problem and _printable(records.shortened(mask(problem), 300)),
         skipped=record.skip is not None and not record.error,
         resolution=_resolution(reading.raw),
@@ -192,10 +192,11 @@ def _resolution(raw: Any) -> float:
     return 10.0 ** -len(fixed[1]) if fixed else 0.0
 
 
-def _direction(case: str, metric: str, unit: str, options: ReadOptions) -> Direction | None:
+def _direction(case: str, reading: Reading, unit: str, options: ReadOptions) -> Direction | None:
+    known = units.direction(unit) or reading.better
     if not isinstance(options.better, dict):
-        return units.direction(unit) or options.better
+        return known or options.better
     for glob, direction in options.better.items():
-        if matches(metric, glob) or matches(case, glob):
+        if matches(reading.metric, glob) or matches(case, glob):
             return direction
-    return units.direction(unit)
+    return known

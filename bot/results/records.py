@@ -1,11 +1,13 @@
 """Records, which every format is read into before the project's options apply, and their names."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
+
+from bot.results.model import Direction
 
 _DECIMAL = re.compile(r"-?\d{1,18}\.\d{1,10}([eE][+-]?\d{1,2})?")
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]{6,16}\b|(?<![0-9a-z])0x0*[57][0-9a-f]{11}\b", re.I)
@@ -35,6 +37,8 @@ class Reading:
     unit: str = ""
     main: bool = True
     """Read by default. The others are read when `metrics` names them."""
+    better: Direction | None = None
+    """For a metric whose direction the format knows, and its unit does not tell."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ class Record:
     completed: int | None = None
     layouts: Sequence[Mapping[str, str]] = ()
     """The cells that name a table's row, and those that might in another order of columns."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Parameters that `told_apart` adds to the name where it must, the most telling first."""
 
 
 def as_distinct_cases(records: Iterable[Record]) -> list[Record]:
@@ -66,6 +72,48 @@ def as_distinct_cases(records: Iterable[Record]) -> list[Record]:
         seen[record.case] += 1
         distinct.append(replace(record, identity=(record.case, seen[record.case])))
     return distinct
+
+
+def told_apart(records: Iterable[Record]) -> list[Record]:
+    """Where records of one name differ in settings, adds as few of those as tell them apart.
+
+    A name then depends on the file's other rows, so the sides are also matched by all settings.
+    """
+    rows = [(record, _labels(record.settings)) for record in records]
+    namesakes = defaultdict(list)
+    for record, settings in rows:
+        namesakes[record.case].append(settings)
+    telling = {case: _telling_keys(group) for case, group in namesakes.items()}
+    named = []
+    for record, settings in rows:
+        words = [f"{key}={settings[key]}" for key in telling[record.case] if key in settings]
+        whole = {"": record.case, **settings}
+        case, identity = " ".join([record.case, *words]), frozenset(whole.items())
+        named.append(replace(record, case=case, identity=identity, layouts=[whole]))
+    return named
+
+
+def _labels(fields: Mapping[str, Any]) -> dict[str, str]:
+    return {key: label(value) for key, value in fields.items() if value not in (None, "")}
+
+
+def _telling_keys(rows: Sequence[Mapping[str, str]]) -> list[str]:
+    columns: dict[str, dict[int, str]] = defaultdict(dict)
+    for index, row in enumerate(rows):
+        for key, text in row.items():
+            columns[key][index] = text
+    keys, kinds = [], [""] * len(rows)
+    sizes = Counter(kinds)
+    for key, cells in columns.items():
+        finer = {index: f"{kinds[index]}\0{key}={text}" for index, text in cells.items()}
+        parts = Counter(finer.values())
+        if any(parts[kind] < sizes[kinds[index]] for index, kind in finer.items()):
+            keys.append(key)
+            for index, kind in finer.items():
+                sizes[kinds[index]] -= 1
+                kinds[index] = kind
+            sizes.update(parts)
+    return keys
 
 
 def name_in(entry: Mapping[str, Any], key: str) -> str:

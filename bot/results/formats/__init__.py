@@ -15,6 +15,7 @@ from bot.results.formats import (
     flydsl_allreduce,
     google_benchmark,
     json_lists,
+    liger,
     nccl_tests,
     nvbench,
     serving,
@@ -51,6 +52,8 @@ def _read_table(table: Table, options: ReadOptions) -> list[Record]:
         return nvbench.read_csv(table)
     if flydsl_allreduce.recognises(table):
         return flydsl_allreduce.read(table, options)
+    if liger.recognises(table):
+        return liger.read(table)
     return any_csv.read(table, options)
 
 
