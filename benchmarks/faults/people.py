@@ -145,10 +145,13 @@ class People:
             return check
         if check.state in ("failure", "action_required"):
             story.behind_us.add(check.id)
-            self.reruns[f"{check.state}: {check.title}"] += 1
-            print(f"#{story.pull.number} needs a rerun: {check.summary}", file=sys.stderr)
+            self._note_rerun(story, check)
             await self._command(story, "/rerun-failed-ci")
         return None
+
+    def _note_rerun(self, story: Story, check: Check) -> None:
+        self.reruns[f"{check.state}: {check.title}"] += 1
+        print(f"#{story.pull.number} needs a rerun: {check.summary}", file=sys.stderr)
 
     async def _has_started(self, story: Story) -> int:
         return self.oracle.said(story.pull.sha, "test", "started")

@@ -6,6 +6,7 @@ from benchmarks.faults.oracle import STUCK
 from benchmarks.faults.people import People, Story
 from benchmarks.faults.served.oracle import UNRUN
 from bot.devtools.fake_github.workflows import FakeRun
+from bot.devtools.sandbox.client import Check
 
 
 class ServedPeople(People):
@@ -42,6 +43,12 @@ class ServedPeople(People):
             await self._until(story, STUCK, "a refusal", self._has_refusal)
         self.oracle.catch_up()  # What has run until now was not allowed to.
         await super()._start(story)
+
+    def _note_rerun(self, story: Story, check: Check) -> None:
+        """Only a job that has met too many faults may ask for one, and it does not fail."""
+        super()._note_rerun(story, check)
+        if check.state == "failure":
+            self.oracle.broken[UNRUN].add(f"#{story.pull.number} failed, and not by its own fault")
 
     async def _has_refusal(self, story: Story) -> bool:
         """Any ended job counts, since a kill can take its log. The oracle sees if it ran."""

@@ -146,7 +146,9 @@ class ServedJobView:
 
     @property
     def _was_not_its_fault(self) -> bool:
-        if self.attempt is None or self.job.state == "cancelled":
+        # GitHub's program also reports `cancelled` when it is stopped before the hook.
+        jit = self.attempt.jit_runner if self.attempt else None
+        if self.attempt is None or (self.job.state == "cancelled" and jit and jit.admission):
             return False
         return self.was_refused or self.attempt.outcome is Outcome.MACHINE_FAULT
 

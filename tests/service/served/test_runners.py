@@ -200,6 +200,17 @@ async def test_a_job_whose_machine_died_runs_again(site, adopt, machine):
     await nothing_registered(site)
 
 
+async def test_a_job_whose_runner_is_stopped_before_the_hook_runs_again(site, adopt, machine):
+    await adopt(TEST)
+    pull, stopped = await opened(site), await machine.listen()
+    stopped.taken = runner_jobs.take_job(site.github.state, stopped.name)
+
+    await stopped.end("cancelled", Outcome.MACHINE_FAULT, "It was killed.")
+    await machine.run_job()
+
+    await pull.check("success", says="It was killed.")
+
+
 async def test_jobs_are_served_with_no_event_at_all(site, adopt, machine):
     await adopt(workflow({"test": job(), "test-more": job(needs="test")}))
     with site.github.webhooks.held():
