@@ -40,7 +40,7 @@ def file_problems(pipeline: Pipeline, entries: Sequence[LabelSet]) -> Iterator[F
     if gated and not any(job.wait_for for job in pipeline.jobs.values()):
         text = (
             f"There is a gate on {', '.join(gated)}, but no job has `wait-for`. So the check can "
-            "be green before Actions has created the jobs."
+            "be green before Actions has created the jobs, or if it skips them after a failure."
         )
         fix = "Add a job whose `wait-for` names them. `flopgate adopt` prints one."
         yield Finding("warning", TOPIC, text, fix)

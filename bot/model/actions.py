@@ -88,6 +88,8 @@ class JitRunner(Value):
     taken: bool = False
     admission: Admission | None = None
     answered_at: float = 0
+    stopped: bool = False
+    """It was admitted, and counts as refused since its gate closed while it ran."""
     """When the reads for its admission had been made."""
 
     @property

@@ -75,10 +75,11 @@ class _RerunSender:
 
     def _is_needless(self, rerun: Rerun) -> bool:
         """A gate that opens for served jobs reruns those that were refused, and no others."""
+        return rerun.missed_gate and self.attempt.number == 1 and self._is_served(rerun)
+
+    def _is_served(self, rerun: Rerun) -> bool:
         gate = self.state.pipeline.gates.get(self.job.gate or "")
-        only_for_the_gate = rerun.missed_gate and self.attempt.number == 1
-        snapshot = self.state.snapshot
-        return only_for_the_gate and was_gated_by_flopgate(rerun.run, self.job, gate, snapshot)
+        return was_gated_by_flopgate(rerun.run, self.job, gate, self.state.snapshot)
 
     async def _plan(self) -> list[Rerun]:
         snapshot, gate = self.state.snapshot, self.job.gate
@@ -95,7 +96,8 @@ class _RerunSender:
         """It stays due until a read shows the new attempt, whatever becomes of the answer."""
         actions, name = self.context.api.actions, rerun.run.workflow
         run = self.state.snapshot.workflow_runs[name]
-        whole = needs_whole_rerun(rerun, await actions.jobs(run))
+        # Where Flopgate kept the gate, no job skipped itself for want of the label.
+        whole = not self._is_served(rerun) and needs_whole_rerun(rerun, await actions.jobs(run))
         if not (whole or has_failed_jobs(run)):
             del due[name]
             return

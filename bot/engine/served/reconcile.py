@@ -131,7 +131,7 @@ async def _stop_blocked(
         is_news = live.pull is not None and live.read_at > attempt.jit_runner.answered_at
         if is_going and is_news and blocker.state is not JobState.CANCELLED:
             refused = Admission(state="refused", reason=blocker.reason)
-            runner = attempt.jit_runner.model_copy(update={"admission": refused})
+            runner = attempt.jit_runner.model_copy(update={"admission": refused, "stopped": True})
             await tx.attempts.set_jit_runner(attempt.id, runner)
             await tx.attempts.withdraw([attempt.id], blocker.reason, context.clock())
 

@@ -142,7 +142,7 @@ class ServedJobView:
     def _was_admitted(self) -> bool:
         """Or it ran on a runner that is not Flopgate's."""
         jit = self.attempt.jit_runner if self.attempt else None
-        return jit is None or jit.state == "admitted"
+        return jit is None or jit.state == "admitted" or jit.stopped
 
     @property
     def _was_not_its_fault(self) -> bool:

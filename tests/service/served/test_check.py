@@ -1,7 +1,10 @@
 """The check's rows for served jobs, and the commands that reach them."""
 
+import pytest
+
 from bot.devtools.fake_github import runner_jobs
 from bot.protocol import Outcome
+from bot.runner.errors import CancelledByServerError
 from tests.support.actions import requests_to
 from tests.support.served import PIPELINE, job, jobs_of, reached, workflow
 
@@ -209,3 +212,36 @@ async def test_a_pushs_check_lists_its_jobs(site, adopt, machine):
     await site.check(
         await site.git("rev-parse", "main"), "failure", name="flopgate (push)", says="| `test` |"
     )
+
+
+async def test_a_job_that_passes_as_its_gate_closes_is_not_run_again(site, adopt, machine):
+    await adopt(TEST)
+    pull = await opened(site)
+    runner = await machine.start_job()
+    await pull.unlabel("run-ci")
+    await site.settled()
+    with pytest.raises(CancelledByServerError):
+        await runner.end("success")
+    await site.settled()
+    assert (await pull.check()).state == "action_required"
+
+    await pull.command("/run-ci")
+
+    await pull.check("success")
+    assert jobs_of(site)["test"].run_attempt == 1
+
+
+async def test_a_skipped_job_is_no_reason_to_rerun_the_passed_ones(site, adopt, machine):
+    await adopt(
+        workflow({"test": job(), "test-2": job(needs="test"), "test-3": job(needs="test-2")})
+    )
+    pull = await opened(site)
+    await machine.run_job()
+    await machine.run_job("failure")
+    await pull.check("failure")
+    await site.settled()
+
+    await pull.command("/rerun-failed-ci")
+
+    assert [await machine.run_job(), await machine.run_job()] == ["test-2", "test-3"]
+    await pull.check("success")
