@@ -86,6 +86,9 @@ def told_apart(records: Iterable[Record]) -> list[Record]:
     telling = {case: _telling_keys(group) for case, group in namesakes.items()}
     named = []
     for record, settings in rows:
+        if not record.settings:
+            named.append(record)
+            continue
         words = [f"{key}={settings[key]}" for key in telling[record.case] if key in settings]
         whole = {"": record.case, **settings}
         case, identity = " ".join([record.case, *words]), frozenset(whole.items())

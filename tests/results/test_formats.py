@@ -5,6 +5,7 @@ import json
 import pytest
 
 from bot.results import ReadOptions, ResultsError, read_measurements
+from bot.results.matching import keys_of
 
 
 def read(content, **options):
@@ -153,3 +154,214 @@ def test_flydsl_allreduce_reads_aggregates_and_a_failed_rank_breaks_its_case():
         ("(2, 8) bf16 world_size=2 eager", 30, None),
         ("(2, 8) bf16 world_size=2 cudagraph", None, "out of memory"),
     ]
+
+
+def problems(content):
+    return {each.case: (each.problem, each.skipped) for each in read(content) if each.problem}
+
+
+def liger(*rows, version="0.6.0"):
+    header = (
+        "kernel_name,kernel_provider,kernel_operation_mode,metric_name,metric_unit,x_name,x_label,"
+        "x_value,y_value_50,y_value_20,y_value_80,extra_benchmark_config_str,gpu_name,timestamp,"
+        "liger_version\n"
+    )
+    return header + "".join(
+        f'norm,liger,full,{metric},H,hidden size,{x},{y},1,9,"{{""M"": 8, ""dtype"": ""{dtype}""}}"'
+        f",H100,2026-01-01 10:00:0{second},{version}\n"
+        for second, (metric, x, y, dtype) in enumerate(rows)
+    )
+
+
+def test_liger_gives_a_measurement_for_each_row_under_a_short_name():
+    rows = [
+        ("speed,ms", 64, 1.5, "f16"),
+        ("memory,MB", 64, 32, "f16"),
+        ("speed,ms", 8, "nan", "f16"),
+    ]
+
+    assert [(m.case, m.metric, m.value, m.unit, m.better) for m in read(liger(*rows))] == [
+        ("norm liger full H=64", "speed", 1.5, "ms", "lower"),
+        ("norm liger full H=64", "memory", 32, "MB", "lower"),
+        ("norm liger full H=8", "speed", None, "ms", "lower"),
+    ]
+
+
+def test_a_setting_joins_the_name_where_needed_and_the_case_is_still_matched():
+    old, added = ("speed,ms", 64, 1.5, "f16"), ("speed,ms", 64, 9.5, "f32")
+    base, head = read(liger(old)), read(liger(added, old, version="0.7.0"))
+
+    at_head, at_base = keys_of([head, base])
+
+    assert [case for case, _ in at_head] == [f"norm liger full H=64 dtype=f{n}" for n in (32, 16)]
+    assert at_base == at_head[1:]
+
+
+CUTLASS = """\
+       Arguments: --m=64, --n=64
+
+CSV Results:
+
+Problem,Provider,OperationKind,Operation,Disposition,Status,m,n,k,beta,Bytes,Runtime,GB/s,GFLOPs
+1,CUTLASS,gemm,fast,not_verified,success,64,64,8,0,512,0.5,2,30
+1,cuBLAS,gemm,fast,passed,success,64,64,8,0,512,0.25,4,60
+1,CUTLASS,gemm,wrong,incorrect,success,64,64,8,0,512,0.1,9,90
+1,CUTLASS,gemm,crash,not_run,Error: internal,64,64,8,0,512,0.1,,
+1,CUTLASS,gemm,newer,not_supported,Error: not supported,64,64,8,0,512,0,,
+"""
+
+
+def test_cutlass_is_read_from_its_printed_report_and_wrong_kernels_are_broken():
+    assert values(CUTLASS)["fast m=64 n=64 k=8", "Runtime"] == 0.5
+    assert values(CUTLASS)["cuBLAS fast m=64 n=64 k=8", "GFLOPs"] == 60
+    assert problems(CUTLASS) == {
+        "wrong m=64 n=64 k=8": ("the disposition is 'incorrect'", False),
+        "crash m=64 n=64 k=8": ("the status is 'error: internal'", False),
+        "newer m=64 n=64 k=8": ("skipped: not supported", True),
+    }
+
+
+def test_flashinfer_repeats_columns_and_writes_zero_for_a_rate_that_it_does_not_count():
+    text = (
+        "routine,median_time,std_time,tflops,tb_per_sec,backend,top_k,top_k,batch_size\n"
+        "sample,0.5,0.01,0,1.5,cuda,4,4,32\n"
+        "sample,nan,nan,0,0.0,cuda,8,8,32\n"
+    )
+
+    assert values(text) == {
+        ("sample cuda top_k=4", "median_time"): 0.5,
+        ("sample cuda top_k=4", "tb_per_sec"): 1.5,
+        ("sample cuda top_k=8", "median_time"): None,
+    }
+
+
+def test_llama_bench_reads_alike_as_json_json_lines_and_csv():
+    tests = [
+        {"build_commit": "abc", "model_type": "tiny Q4", "n_threads": threads, "n_prompt": 0}
+        | {"n_gen": 16, "n_depth": 512, "test_time": f"0{threads}:00", "avg_ts": 10.5 * threads}
+        for threads in (1, 2)
+    ]
+    rows = [tests[0], *(test.values() for test in tests)]
+    as_csv = "\n".join(",".join(map(str, row)) for row in rows)
+
+    for content in (tests, "\n".join(map(json.dumps, tests)), as_csv):
+        assert values(content) == {
+            ("tiny Q4 n_prompt=0 n_gen=16 n_depth=512 n_threads=1", "avg_ts"): 10.5,
+            ("tiny Q4 n_prompt=0 n_gen=16 n_depth=512 n_threads=2", "avg_ts"): 21,
+        }
+
+
+def test_llama_bench_markdown_is_read_among_its_log_unless_that_reports_an_error():
+    text = (
+        "  Device 0: a GPU, compute capability 9.0, VMM: yes\n"
+        "| model | size | ngl | fa | test | t/s |\n| --- | --: | --: | -: | --: | --: |\n"
+        "| tiny | 1 GiB | 99 | 0 | pp8 | 70.25 ± 1.50 |\n"
+        "| tiny | 1 GiB | 99 | 1 | pp8 | 80.25 ± 1.50 |\n"
+    )
+
+    assert values(f"{text}\nbuild: abc (12)\n") == {
+        ("tiny pp8 fa=0", "t/s"): 70.25,
+        ("tiny pp8 fa=1", "t/s"): 80.25,
+    }
+    with pytest.raises(ResultsError, match="failed to load model"):
+        read(f"{text}main: error: failed to load model 'big.gguf'\n")
+
+
+def test_the_name_of_an_sglang_run_is_no_part_of_its_cases():
+    run = {"run_name": "before", "batch_size": 1, "input_len": 8, "prefill_latency": None}
+
+    assert problems(run) == {"batch=1 in=8": ("no value", False)}
+
+
+def test_a_markdown_document_gives_the_tables_of_results_under_their_headings():
+    text = """# Report
+Measured with "care, on one | two GPUs.
+
+## Setup
+| package | version |
+|---|---|
+| torch | 2.9 |
+
+## Forward
+| op | time (ms) |
+|---|--:|
+| a \\| b | **1.5** |
+
+## Backward
+|  | time (ms) | GB/s |
+|---|--:|--:|
+| a | 2.5 | OOM |
+
+That is all.
+"""
+
+    assert values(text) == {
+        ("Forward a | b", "time (ms)"): 1.5,
+        ("Backward a", "time (ms)"): 2.5,
+        ("Backward a", "GB/s"): None,
+    }
+
+
+GO = """\
+goos: linux
+pkg: acme/a
+Unit hits better=higher
+BenchmarkSum-8   \t 100\t 10.0 ns/op\t 800.50 MB/s\t 7 hits\t 0 B/op\t 0 allocs/op
+BenchmarkSum-8   \t 100\t 90.0 ns/op\t 800.50 MB/s\t 7 hits\t 0 B/op\t 0 allocs/op
+BenchmarkSum-8   \t 100\t 12.0 ns/op\t 800.50 MB/s\t 7 hits\t 0 B/op\t 0 allocs/op
+BenchmarkCopy
+BenchmarkCopy/size-64-8 \twarming up
+     100\t 5 ns/op
+PASS
+ok  \tacme/a\t1.2s
+goos: linux
+pkg: acme/b
+BenchmarkCopy/size-64-8 \t 100\t 6 ns/op
+PASS
+ok  \tacme/b\t1.2s
+"""
+
+
+def test_go_gives_the_median_of_every_unit_and_names_packages_only_where_needed():
+    assert [(m.case, m.metric, m.value, m.better) for m in read(GO)] == [
+        ("BenchmarkSum", "ns/op", 12, "lower"),
+        ("BenchmarkSum", "MB/s", 800.5, "higher"),
+        ("BenchmarkSum", "hits", 7, "higher"),
+        ("BenchmarkSum", "B/op", 0, "lower"),
+        ("BenchmarkSum", "allocs/op", 0, "lower"),
+        ("BenchmarkCopy/size-64 pkg=acme/a", "ns/op", 5, "lower"),
+        ("BenchmarkCopy/size-64 pkg=acme/b", "ns/op", 6, "lower"),
+    ]
+
+
+def test_go_keeps_the_number_of_processors_where_it_varies():
+    text = "BenchmarkA \t 1\t 8 ns/op\nBenchmarkA-4 \t 1\t 2 ns/op\n"
+
+    assert values(text) == {("BenchmarkA", "ns/op"): 8, ("BenchmarkA-4", "ns/op"): 2}
+
+
+def test_go_failures_are_broken_cases():
+    text = """\
+pkg: acme/a
+BenchmarkLate-8 \t 100\t 5 ns/op
+BenchmarkLate-8 \t--- FAIL: BenchmarkLate-8
+    a_test.go:9: locked
+--- FAIL: BenchmarkTree/leaf
+--- FAIL: BenchmarkTree
+--- SKIP: BenchmarkArm
+    a_test.go:20: needs NEON
+BenchmarkFine-8 \t 100\t 5 ns/op
+BenchmarkPanic-8 \tpanic: nil map
+exit status 2
+FAIL\tacme/a\t0.5s
+FAIL\tacme/b [build failed]
+FAIL
+"""
+
+    assert problems(text) == {
+        "BenchmarkLate": ("it failed: locked", False),
+        "BenchmarkTree/leaf": ("it failed", False),
+        "BenchmarkArm": ("skipped: needs NEON", True),
+        "BenchmarkPanic": ("it stopped without a result", False),
+        "acme/b": ("the package failed to build or to run", False),
+    }

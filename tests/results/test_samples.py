@@ -42,13 +42,13 @@ REPEATED_ROWS = {
 FAILED_LOG = "nccl-tests/h100_network_failure.log"
 
 
-def read(file):
-    data = shared(f"samples/{file}").read_bytes()
+def read(file, corpus="samples"):
+    data = shared(f"{corpus}/{file}").read_bytes()
     return read_measurements(data, file, OPTIONS.get(file, ReadOptions()), qualify=False)
 
 
-def expectations(folder):
-    with shared("samples/EXPECTED.tsv").open(newline="") as stream:
+def expectations(folder, corpus="samples"):
+    with shared(f"{corpus}/EXPECTED.tsv").open(newline="") as stream:
         rows = list(csv.DictReader(stream, delimiter="\t"))
     return [row for row in rows if row["file"].startswith(f"{folder}/")]
 
@@ -67,8 +67,8 @@ def check_count(row, measurements):
 
 def check_case(row, measurements):
     name = OUR_NAMES.get(row["name"], row["name"])
-    if name in ("row 1", "record 1"):
-        name = measurements[0].case
+    if place := re.fullmatch(r"(?:row|record) (\d+)", name):
+        name = [*dict.fromkeys(each.case for each in measurements)][int(place[1]) - 1]
     of_case = {each.metric: each for each in measurements if each.case == name}
     if row["metric"] == "status":
         assert of_case, row
@@ -89,6 +89,16 @@ def test_every_expected_row_is_read_right(folder):
     for row in rows:
         check = check_count if row["name"] == "*" else check_case
         check(row, read(row["file"]))
+
+
+@pytest.mark.parametrize("folder", ["cutlass", "flashinfer", "llama-bench", "markdown", "serving"])
+def test_every_expected_row_of_the_further_samples_is_read_right(folder):
+    rows = expectations(folder, "more-samples")
+
+    assert rows
+    for row in rows:
+        check = check_count if row["name"] == "*" else check_case
+        check(row, read(row["file"], "more-samples"))
 
 
 def test_a_failed_nccl_test_is_refused_with_its_own_message():

@@ -10,41 +10,60 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from bot.results import units
 from bot.results.formats import (
     any_csv,
+    cutlass,
+    flashinfer,
     flydsl_allreduce,
+    go,
     google_benchmark,
     json_lists,
     liger,
+    llama_bench,
+    markdown,
     nccl_tests,
     nvbench,
     serving,
 )
-from bot.results.formats.table import Table, parse_table
-from bot.results.options import ReadOptions
-from bot.results.records import FormatError, Record
+from bot.results.formats.table import Table, check_size, parse_table
+from bot.results.options import ReadOptions, matches
+from bot.results.records import FormatError, Record, told_apart
 
 _STARTS_AS_JSON = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([{\[\]"]|$))')
-_GO_BENCHMARK = re.compile(r"^Benchmark\S*[ \t]+\d+[ \t]+[\d.]+ ns/op\b", re.M)
 _SPACE = re.compile(r"\s*")
 
 
 def read(text: str, options: ReadOptions) -> tuple[list[Record], ReadOptions]:
     """The file's records, and the options with their columns spelled as in this file."""
     if _STARTS_AS_JSON.match(text):
-        return [record for document in _documents(text) for record in _read_json(document)], options
-    if nccl_tests.recognises(text):
-        return nccl_tests.read(text), options
-    if text.lstrip().startswith("<"):
+        records = [record for document in _documents(text) for record in _read_json(document)]
+    elif nccl_tests.recognises(text):
+        records = nccl_tests.read(text)
+    elif text.lstrip().startswith("<") and not text.lstrip().startswith(("<!--", "<details")):
         raise FormatError("unknown format: it is XML or HTML, not benchmark results")
-    if _GO_BENCHMARK.search(text):
-        raise FormatError("unknown format: it is Go's benchmark text; convert it to CSV or JSON")
-    table = parse_table(text)
-    options = options.spelled_like(table.header)
-    return _read_table(table, options), options
+    elif go.recognises(text):
+        records = go.read(text)
+    else:
+        check_size(text)
+        tables = markdown.parse_tables(text) or [parse_table(cutlass.without_report(text))]
+        options = options.spelled_like([name for table in tables for name in table.header])
+        # A document may also have tables of versions or settings.
+        tables = [table for table in tables if _names_a_metric(table, options)] or tables
+        records = [record for table in tables for record in _read_table(table, text, options)]
+    return told_apart(records), options
 
 
-def _read_table(table: Table, options: ReadOptions) -> list[Record]:
+def _names_a_metric(table: Table, options: ReadOptions) -> bool:
+    return any(
+        units.direction(units.in_name(name))
+        or name.lower() in ("unit", "units")
+        or any(matches(name, glob) for glob in options.metrics)
+        for name in table.header
+    )
+
+
+def _read_table(table: Table, text: str, options: ReadOptions) -> list[Record]:
     if google_benchmark.recognises_csv(table):
         return google_benchmark.read_csv(table)
     table.require_whole_rows()
@@ -52,8 +71,11 @@ def _read_table(table: Table, options: ReadOptions) -> list[Record]:
         return nvbench.read_csv(table)
     if flydsl_allreduce.recognises(table):
         return flydsl_allreduce.read(table, options)
-    if liger.recognises(table):
-        return liger.read(table)
+    if llama_bench.recognises_table(table):
+        return llama_bench.read_table(table, text)
+    for tool in (liger, cutlass, flashinfer):
+        if tool.recognises(table):
+            return list(tool.read(table))
     return any_csv.read(table, options)
 
 
@@ -92,6 +114,10 @@ def _json_format(document: Any) -> tuple[str, Callable[[Any], list[Record]]]:
         return "Google Benchmark", google_benchmark.read_json
     if _has_entry(document, "results", "command", "mean"):
         return "hyperfine", json_lists.read_hyperfine
+    if llama_bench.recognises_json(document):
+        return "llama-bench", llama_bench.read_json
+    if serving.recognises_one_batch(document):
+        return "sglang", serving.read_one_batch
     if serving.recognises(document):
         return "vLLM or sglang", serving.read
     if _has_entry(document, None, "name", "value"):

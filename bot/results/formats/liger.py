@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from bot.results.formats.table import Row, Table
-from bot.results.records import Reading, Record, name_from, told_apart
+from bot.results.records import Reading, Record, name_from
 
 _KEYS = ("kernel_name", "kernel_provider", "kernel_operation_mode")
 
@@ -14,7 +14,7 @@ def recognises(table: Table) -> bool:
 
 
 def read(table: Table) -> list[Record]:
-    return told_apart(map(_record, table.rows))
+    return [_record(row) for row in table.rows]
 
 
 def _record(row: Row) -> Record:

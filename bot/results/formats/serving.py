@@ -34,6 +34,33 @@ _SETTINGS = {
 _OTHER_SETTINGS = ("burstiness", "random_range_ratio")
 _SERVER_SETTINGS = ("tp_size", "dp_size", "ep_size", "pp_size", "attention_backend", "quantization")
 _NOT_A_SETTING = re.compile(r"date|time|(^|_)(run|id|uuid|seed|rep|repeat|trial)(_|$)", re.I)
+_ONE_BATCH = re.compile(r"(prefill|(median|avg)_decode|total|overall)_(latency|throughput)")
+
+
+def recognises_one_batch(document: Any) -> bool:
+    """sglang's `bench_one_batch`. Its `bench_one_batch_server` is read as a serving run."""
+    return not recognises(document) and any(
+        isinstance(run, dict) and {"prefill_latency", "batch_size"} <= run.keys()
+        for run in _runs(document)
+    )
+
+
+def read_one_batch(document: Any) -> list[Record]:
+    return [
+        Record(
+            " ".join(_sizes(run)),
+            [
+                Reading(key, value, "s" if key.endswith("latency") else "tok/s")
+                for key, value in run.items()
+                if _ONE_BATCH.fullmatch(key)
+            ],
+            scalars(run),
+            needs_file_name=True,
+            # People call one side's run `before`, and the other's `after`.
+            settings={"run_name": run.get("run_name")},
+        )
+        for run in _runs(document)
+    ]
 
 
 def recognises(document: Any) -> bool:
@@ -55,9 +82,8 @@ def _record(run: Any) -> Record:
     if model := fields.get("model") or server.get("model_path"):
         fields.setdefault("model_id", model)
     words = [label(fields[key]) for key in _NAMES if fields.get(key)]
-    words += [f"{short}={label(fields[key])}" for key, short in _SETTINGS.items() if key in fields]
     return Record(
-        " ".join(words),
+        " ".join(words + _sizes(fields)),
         [reading for key, value in fields.items() if (reading := _reading(key, value))],
         fields,
         error=_lost_requests(fields, run.get("errors")),
@@ -66,6 +92,10 @@ def _record(run: Any) -> Record:
         # sglang does not say how many it sent, so only the other side's count shows a loss.
         completed=None if "num_prompts" in fields else _count(fields.get("completed")),
     )
+
+
+def _sizes(run: Mapping[str, Any]) -> list[str]:
+    return [f"{short}={label(run[key])}" for key, short in _SETTINGS.items() if key in run]
 
 
 def _unnamed_settings(fields: Mapping[str, Any], server: Mapping[str, Any]) -> str:
@@ -89,7 +119,9 @@ def _reading(key: str, value: Any) -> Reading | None:
         return Reading(key, value, _RATES[key], main=key != "request_goodput")
     if _LATENCY.fullmatch(key):
         return Reading(key, value, "ms", main=key.startswith("median"))
-    return Reading(key, value, "s") if key == "avg_latency" else None
+    if key in ("avg_latency", "latency", "last_ttft"):
+        return Reading(key, value, "s", main=key == "avg_latency")
+    return Reading(key, value, "tok/s", main=False) if key == "overall_throughput" else None
 
 
 def _lost_requests(fields: Mapping[str, Any], errors: Any) -> str | None:

@@ -17,7 +17,7 @@ _AMOUNT = re.compile(r"[\d.]+ ?(\S+)")
 _DECIMAL_COMMAS = re.compile(r"[\d.]+;[\d.]+")
 """What lies between two commas in `1,5;2,5`."""
 _MARKDOWN_RULE = re.compile(r"(:?-+:?)?")
-_UNKNOWN = "unknown format: it is not JSON, an nccl-tests log or CSV with a header"
+_UNKNOWN = "unknown format: it is not JSON, a known log, or a table with a header"
 
 _Line = tuple[int, list[str]]
 
@@ -50,9 +50,12 @@ class Table:
                 )
 
 
-def parse_table(text: str) -> Table:
+def check_size(text: str) -> None:
     if max(map(text.count, _SEPARATORS)) + text.count("\n") > _MAX_CELLS:
         raise FormatError(f"it is over the limit of {_MAX_CELLS:,} cells for a CSV file")
+
+
+def parse_table(text: str) -> Table:
     starts = {each: _header_and_fit(_split(text, each, _SAMPLE_ROWS)) for each in _SEPARATORS}
     separator = max(starts, key=lambda each: starts[each][1])
     start, fit = starts[separator]
@@ -60,7 +63,7 @@ def parse_table(text: str) -> Table:
         raise FormatError(_UNKNOWN)
     (_, names), *body = _split(text, separator)[start:]
     header = _without_padding(names)
-    rows = [_row(line, cells, header) for line, cells in body if cells != names]
+    rows = [row_of(line, cells, header) for line, cells in body if cells != names]
     return Table(header, rows)
 
 
@@ -121,7 +124,7 @@ def _without_padding(cells: list[str]) -> list[str]:
     return cells[: max(index for index, cell in enumerate(cells) if cell) + 1]
 
 
-def _row(line: int, cells: list[str], header: list[str]) -> Row:
+def row_of(line: int, cells: list[str], header: list[str]) -> Row:
     if any(cells[len(header) :]):
         raise FormatError(
             f"line {line} has {len(cells)} fields and the header {len(header)}; "
