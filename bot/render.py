@@ -66,11 +66,6 @@ def _figure(value: float | None, unit: str = "") -> str:
     return f"{digits} {unit}".strip()
 
 
-def _tick(value: float, unit: str, caption: float) -> str:
-    """A number on a chart's axis, in the unit in which the chart's caption is shown."""
-    return _figure(value * units.readable(caption, unit)[0] / caption if caption else value)
-
-
 def _percent(fraction: float | None) -> Markup:
     return Markup("–" if fraction is None else f"{fraction:+.1%}")
 
@@ -108,7 +103,6 @@ def _environment(**options: Any) -> Environment:
         "cell": _cell,
         "block": _block,
         "figure": _figure,
-        "tick": _tick,
         "percent": _percent,
         "duration": _duration,
         "hours": _hours,

@@ -66,6 +66,18 @@ def find_change_points(job: str, points: list[CommitMeasurements]) -> list[Chang
     return sorted(found, key=lambda each: not each.is_worse)
 
 
+def steps_in(values: list[float]) -> list[tuple[int, float, float]]:
+    """Every lasting step of one case: the place of its first value, and the levels around it."""
+    steps: list[tuple[int, float, float]] = []
+    for place in range(MIN_BEFORE, len(values) - LASTING_FOR + 1):
+        # An earlier step is no noise, and must not hide this one.
+        start = steps[-1][0] if steps and place - steps[-1][0] >= MIN_BEFORE else 0
+        before, after = values[start:place][-MAX_BEFORE:], values[place : place + LASTING_FOR]
+        if _apart(before, after):
+            steps.append((place, median(before), median(after)))
+    return steps
+
+
 def _apart(before: list[float], after: list[float]) -> bool:
     gap = max(min(after) - max(before), min(before) - max(after))
     return gap > max(max(before) - min(before), MIN_GAP * median(before))

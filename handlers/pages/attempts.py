@@ -10,6 +10,7 @@ from bot.engine.publishing.benchmarks import tables_in
 from bot.model import Attempt
 from bot.results import CaseResult
 from handlers.common import streamed
+from handlers.pages.change_plot import change_plot
 from handlers.pages.log_text import Block, blocks_of
 from handlers.pages.log_window import LogPosition, read_window
 from handlers.pages.request import PageError, PageRequest, not_found, page
@@ -39,6 +40,9 @@ class TableView(BaseModel):
     unavailable: str | None
     rounds: int
     cases: list[CaseResult]
+    interleaved: bool
+    note: str | None
+    causes: dict[str, list[str]]
 
 
 class BenchmarksPage(AttemptPage):
@@ -74,10 +78,14 @@ async def benchmarks(request: PageRequest) -> web.Response:
             unavailable=table.side.unavailable,
             rounds=table.rounds,
             cases=table.cases,
+            interleaved=table.interleaved,
+            note=table.note,
+            causes=table.causes,
         )
         for table in tables_in(attempt)
     ]
-    return request.show("benchmarks", BenchmarksPage(**dict(heading), tables=tables))
+    shown = BenchmarksPage(**dict(heading), tables=tables)
+    return request.show("benchmarks", shown, change_plot=change_plot)
 
 
 @routes.get(f"{ATTEMPT}/artifacts")

@@ -21,6 +21,11 @@ routes = web.RouteTableDef()
 class HistoryQuery(BaseModel):
     job: str | None = None
     case: str = ""
+    chart: str | None = None
+    """The whole name of the one case to show, at full size."""
+
+    def wants(self, case: str) -> bool:
+        return self.case.casefold() in case.casefold() if self.chart is None else case == self.chart
 
 
 class MeasuringJob(BaseModel):
@@ -61,8 +66,9 @@ async def history(request: PageRequest) -> web.Response:
                     past = await tx.attempts.on_branch(
                         repository.id, branch, job, limit=HISTORY_LENGTH, events=BRANCH_EVENTS
                     )
-                    shown, series = jobs[-1], _series(repository, past, choice.case)
-    return request.show("history", HistoryPage(jobs=jobs, shown=shown, series=series), plot=plot)
+                    shown, series = jobs[-1], _series(repository, past, choice)
+    found = HistoryPage(jobs=jobs, shown=shown, series=series)
+    return request.show("history", found, plot=plot, full_size=choice.chart is not None)
 
 
 @routes.get("/flaky")
@@ -80,13 +86,15 @@ async def flaky(request: PageRequest) -> web.Response:
     return request.show("flaky", FlakyPage(since=since, tests=tests), days=period.days)
 
 
-def _series(repository: Repository, past: list[PastAttempt], wanted: str) -> list[ChartSeries]:
+def _series(
+    repository: Repository, past: list[PastAttempt], choice: HistoryQuery
+) -> list[ChartSeries]:
     """Figures from different hardware never share a chart."""
     points, better = defaultdict(list), {}
     for each in past:
         attempt, url = each.attempt, f"{web_url(repository)}/commit/{each.sha}"
         for figure in attempt.result.measurements if attempt.result else []:
-            if figure.value is not None and wanted.casefold() in figure.case.casefold():
+            if figure.value is not None and choice.wants(figure.case):
                 key = tuple(attempt.gpu_models), figure.case, figure.metric, figure.unit
                 at = attempt.finished_at or attempt.created_at
                 points[key].append(Point(sha=each.sha, commit_url=url, at=at, value=figure.value))

@@ -145,12 +145,15 @@ async def test_every_page(idle_repo):
         text, history = await go("History", "history")
         assert "1 × Simulated GPU" in text
         assert [point["value"] for point in history["series"][-1]["points"]] == [52, 41]
-        links = await tab.locator("svg").last.locator("a").all()
+        links = await tab.locator(".chart").last.locator("svg a").all()
         site = f"{repo.github.web_url}/acme/kernels"
         assert [await a.get_attribute("href") for a in links] == [
             f"{site}/commit/{c}" for c in commits
         ]
         assert len((await data(f"{home}/history?case=GEMM"))[1]["series"]) == 1
+        text, history = await go(MARKUP, "full-size")
+        assert [each["case"] for each in history["series"]] == [MARKUP]
+        assert await tab.locator(".chart.full").count() == 1
 
         text, runs = await go("Runs", "runs")
         assert [run["subject"] for run in runs["runs"]] == ["#1", "main", "main"]
