@@ -40,7 +40,7 @@ def read(text: str, options: ReadOptions) -> tuple[list[Record], ReadOptions]:
         records = [record for document in _documents(text) for record in _read_json(document)]
     elif nccl_tests.recognises(text):
         records = nccl_tests.read(text)
-    elif text.lstrip().startswith("<") and not text.lstrip().startswith(("<!--", "<details")):
+    elif text.lstrip().startswith("<"):
         raise FormatError("unknown format: it is XML or HTML, not benchmark results")
     elif go.recognises(text):
         records = go.read(text)

@@ -8,7 +8,7 @@ from bot.results.records import Reading, Record, name_from
 _CSV_RESULTS = re.compile(r"^CSV Results:", re.M)
 _SIZES = set("mnkdhwctrs")
 _UNITS = {"Runtime": "ms", "GB/s": "GiB/s", "GFLOPs": "GFLOPS"}
-_OUTCOME = ("Problem", "Disposition", "Status")
+_NO_ARGUMENT = re.compile(r"Problem$|Disposition|Status|Bytes|Flops|Runtime|GB/s|GFLOPs")
 _NOT_RUN = ("not_run", "not_supported")
 
 
@@ -19,11 +19,11 @@ def without_report(text: str) -> str:
 
 
 def recognises(table: Table) -> bool:
-    return {"Provider", "Operation", "Bytes", "Runtime", *_OUTCOME} <= set(table.header)
+    return {"Provider", "Operation", "Disposition", "Status", "Runtime"} <= set(table.header)
 
 
 def read(table: Table) -> list[Record]:
-    arguments = [n for n in table.header[: table.header.index("Bytes")] if n not in _OUTCOME]
+    arguments = [name for name in table.header if not _NO_ARGUMENT.match(name)]
     return [_record(row, arguments) for row in table.rows]
 
 
