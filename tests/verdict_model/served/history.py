@@ -1,6 +1,5 @@
 """One pull request's history: moves of people, runners and GitHub, held to the reference."""
 
-from collections import Counter
 from contextlib import suppress
 
 from bot.devtools.fake_github import runner_jobs
@@ -41,7 +40,7 @@ class History:
         self.reference = Reference(project.jobs, project.fork, bool(project.wait_for))
         self.idle, self.running, self.late = [], {}, []
         """`running` has each job's played runner, or None if the runner is not Flopgate's."""
-        self.pull, self.is_behind, self.story, self.seen = None, False, [], Counter()
+        self.pull, self.is_behind, self.story = None, False, []
 
     async def play(self, moves):
         by = "outsider" if self.project.fork else "writer"
@@ -83,7 +82,6 @@ class History:
         check = await self.check()
         self.story.append(f"  the check is {check.state}")
         if check.state == "success":
-            self.seen["greens"] += 1
             tries = [(job.check.name, job.check.conclusion) for job in self._jobs_on_head()]
             against = self.reference.against_green(await self._facts(), tries)
             assert not against, f"The check is green without {against}."
@@ -100,6 +98,7 @@ class History:
         for _ in range(RERUNS_TO_GREEN):
             if await self._work_to_the_end() == "success":
                 return
+            await self._rerun_unlisted_hosted_jobs()
             await self.rerun_failed()
         raise AssertionError("No command brings it to green.")
 
@@ -124,7 +123,6 @@ class History:
         self.idle.remove(runner)
         answer = await runner.take(job)
         self._tell(job, f"is {answer.state}")
-        self.seen[answer.state] += 1
         if answer.state == "admitted":
             may_run = self.reference.may_run(job.check.name, _sha_of(job), await self._facts())
             assert may_run, f"{job.check.name} was admitted."
@@ -196,16 +194,14 @@ class History:
         await self.pull.push({"kernel.py": str(len(self.story))})
 
     async def rerun_failed(self):
-        await self._comment("/rerun-failed-ci")
+        await self._command_rerun("/rerun-failed-ci", [])
 
     async def rerun(self):
         name = self.random.choice(self.project.jobs).name
-        self.reference.ask_for([name], self.pull.sha)
-        await self._comment(f"/rerun {name}")
+        await self._command_rerun(f"/rerun {name}", [name])
 
     async def rerun_all(self):
-        self.reference.ask_for([job.name for job in self.project.jobs], self.pull.sha)
-        await self._comment("/rerun-all-ci")
+        await self._command_rerun("/rerun-all-ci", [job.name for job in self.project.jobs])
 
     async def cancel(self):
         await self._comment("/cancel-ci")
@@ -237,6 +233,19 @@ class History:
             if not await self.work():
                 return (await self.settle()).state
             await self.settle()
+
+    async def _rerun_unlisted_hosted_jobs(self):
+        """Commands reach a hosted job only through `rerun-workflows`."""
+        run = self._jobs_on_head()[-1].run
+        hosted = {job.check.conclusion for job in run.jobs.values() if job.leg.is_hosted}
+        is_listed = "rerun-workflows" in (self.project.wait_for or {})
+        if self.project.wait_for and not is_listed and hosted & {"failure", "cancelled"}:
+            await self.world.api("POST", f"actions/runs/{run.id}/rerun-failed-jobs")
+            await self.settle()
+
+    async def _command_rerun(self, text, names):
+        self.reference.command_rerun(names, self.pull.sha, self._jobs_on_head()[-1].run_attempt)
+        await self._comment(text)
 
     async def _comment(self, text, *, by="writer", approves=False):
         self.story.append(f"  {by}: {text[:24]}")

@@ -1,6 +1,6 @@
 """What may run, and what green must mean, for served jobs. It imports nothing of Flopgate."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 GATES = {"required": {"run-ci"}, "optional": {"run-ci", "run-ci-extra"}, "ungated": set()}
@@ -33,6 +33,8 @@ class Reference:
     """By run and name, the jobs whose last try on a runner passed."""
     asked: Counter[tuple[str, str]] = field(default_factory=Counter)
     """By commit and name, the reruns that somebody asked for and has not had."""
+    commands: dict[tuple[str, int], list] = field(default_factory=lambda: defaultdict(list))
+    """By commit and attempt, the jobs that each command to rerun has named."""
 
     def may_run(self, name, sha, pull):
         return sha == pull.head and self._is_trusted(sha) and self._is_open(self._job(name), pull)
@@ -44,6 +46,13 @@ class Reference:
             if again.intersection(job.needs):
                 again.add(job.name)
         self.asked.update((sha, name) for name in again)
+
+    def command_rerun(self, names, sha, attempt):
+        """Actions reruns one job, the failed ones, or all. Any other choice takes all."""
+        given = self.commands[sha, attempt]
+        given.append(names)
+        takes_all = any(given) and any(each != names for each in given)
+        self.ask_for([job.name for job in self.jobs] if takes_all else names, sha)
 
     def start(self, run, name, sha):
         """False if it had passed, and nobody asked for it again."""

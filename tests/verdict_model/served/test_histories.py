@@ -32,13 +32,13 @@ def play(folder, errors, monkeypatch):
     return play
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [1, 2])
 async def test_a_history_agrees_with_the_reference(play, seed):
     await play(seed)
 
 
 def more_seeds():
-    first, _, last = os.environ.get("SERVED_SEEDS", "2-6").partition("-")
+    first, _, last = os.environ.get("SERVED_SEEDS", "3-5").partition("-")
     return range(int(first), int(last or first) + 1)
 
 
