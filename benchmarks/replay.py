@@ -1,44 +1,99 @@
-"""`python -m benchmarks.replay`: false alarms and catches, as a Markdown table."""
+"""`python -m benchmarks.replay`: false alarms and catches, as a Markdown table or as JSON."""
 
-from functools import partial
+import json
+import math
 from pathlib import Path
 
 import click
 
 from benchmarks.rules import RULES
-from tests.support.judge_trials import H100, Score, flopgate, load_recording, score
+from tests.support.judge_trials import (
+    H100,
+    Lockstep,
+    Rule,
+    Run,
+    Score,
+    flopgate,
+    flopgate_for,
+    load_recording,
+    score,
+    split_history,
+)
 from tests.support.noise import SCENARIOS
 
 SLOWDOWNS = (0.03, 0.05, 0.10)
 SIMULATED_SLOWDOWNS = (0.05, 0.20)
 CUT_SHORT_SLOWDOWNS = (0.20, 0.50)
+TRIALS = 1000
+QUICK_TRIALS = 500
+QUICK_SLOWED_TRIALS = 160
+"""A trial with a slowdown takes many more rounds, and so most of the time."""
 
 
 @click.command()
-@click.argument("recording", type=click.Path(exists=True, path_type=Path), default=H100)
-@click.option("--trials", type=click.IntRange(min=1), default=1000, show_default=True)
+@click.argument(
+    "recording", type=click.Path(exists=True, dir_okay=False, path_type=Path), default=H100
+)
+@click.option("--trials", type=click.IntRange(min=1), help="Default: 1,000, or fewer with --json.")
 @click.option("--seed", default=0, show_default=True)
+@click.option("--json", "as_json", is_flag=True, help="Only Flopgate's figures, as JSON.")
+@click.option("--history", is_flag=True, help="Learn the noise on one half, and replay the other.")
 @click.option("--simulated", is_flag=True, help="Try the judge on simulated noise instead.")
 @click.option("--cut-short", is_flag=True, help="Let the judge's time end after a few rounds.")
-def main(recording: Path, trials: int, seed: int, simulated: bool, cut_short: bool) -> None:
-    """Replay a RECORDING of unchanged code: a CSV with `run`, `case` and `median_us`."""
-    if simulated:
+def main(
+    recording: Path,
+    trials: int | None,
+    seed: int,
+    as_json: bool,
+    history: bool,
+    simulated: bool,
+    cut_short: bool,
+) -> None:
+    """Replay a RECORDING of unchanged code.
+
+    It is a CSV with `run`, `case` and `median_us`, or for pairs that took turns with `pair`,
+    `case`, `side` and `turns_us`.
+    """
+    if (simulated or cut_short) and as_json + history + simulated + cut_short > 1:
+        raise click.UsageError("--simulated and --cut-short each go alone")
+    try:
+        runs = load_recording(recording)
+    except (KeyError, TypeError, ValueError) as error:
+        raise click.UsageError(f"{recording} is no recording: {error!r}") from error
+    count = trials or TRIALS
+    rules = {} if isinstance(runs, Lockstep) else dict(RULES)
+    rules["Flopgate"] = flopgate_for(runs)
+    if history:
+        noise, runs = split_history(runs, seed)
+        rules = {"no history": flopgate_for(runs), "history": flopgate_for(runs, noise=noise)}
+    if as_json:
+        _print_json([*rules.values()][-1], runs, trials, seed)
+    elif simulated:
         _print_header("simulated noise", SIMULATED_SLOWDOWNS)
         for name, scenario in SCENARIOS.items():
-            _print_row(
-                name, score(flopgate, scenario.record(seed), trials, SIMULATED_SLOWDOWNS, seed)
-            )
+            runs = scenario.record(seed)
+            _print_row(name, score(flopgate, runs, count, SIMULATED_SLOWDOWNS, seed))
     elif cut_short:
-        runs = load_recording(recording)
         _print_header("rounds that fit", CUT_SHORT_SLOWDOWNS)
-        for count in range(1, 6):
-            cut = partial(flopgate, time_for=count)
-            _print_row(str(count), score(cut, runs, trials, CUT_SHORT_SLOWDOWNS, seed))
+        for time_for in range(1, 6):
+            cut = flopgate_for(runs, time_for)
+            _print_row(str(time_for), score(cut, runs, count, CUT_SHORT_SLOWDOWNS, seed))
     else:
-        runs = load_recording(recording)
         _print_header("rule", SLOWDOWNS)
-        for name, rule in RULES.items():
-            _print_row(name, score(rule, runs, trials, SLOWDOWNS, seed))
+        for name, rule in rules.items():
+            _print_row(name, score(rule, runs, count, SLOWDOWNS, seed))
+
+
+def _print_json(rule: Rule, runs: list[Run], trials: int | None, seed: int) -> None:
+    cases = len(runs[0])
+    slowed = trials or math.ceil(QUICK_SLOWED_TRIALS / cases) * cases  # Each case equally often.
+    result = score(rule, runs, trials or QUICK_TRIALS, SLOWDOWNS, seed, slowed)
+    figures = {
+        "false_alarms": round(result.false_alarms, 4),
+        "rounds": round(result.rounds, 2),
+        "caught": {f"{100 * by:.0f}": round(share, 4) for by, share in result.caught.items()},
+    }
+    click.echo(json.dumps(figures))
 
 
 def _print_header(subject: str, slowdowns: tuple[float, ...]) -> None:

@@ -1,11 +1,11 @@
-"""Other tools' regression rules, rewritten from their source or docs, beside Flopgate's."""
+"""Other tools' regression rules, rewritten from their source or docs."""
 
 from collections.abc import Sequence
 from functools import cache
 from itertools import islice
 from statistics import median
 
-from tests.support.judge_trials import Outcome, Rounds, Rule, flopgate
+from tests.support.judge_trials import Outcome, Rounds, Rule
 
 
 def one_run(ratio: float, microseconds: float = 0.0) -> Rule:
@@ -66,5 +66,4 @@ RULES: dict[str, Rule] = {
     "one run, 15% and 10 µs (FlyDSL's allreduce)": one_run(1.15, microseconds=10),
     "Mann-Whitney at 0.05 (benchstat)": mann_whitney(0.05),
     "1.1x and p < 0.002 (asv)": mann_whitney(0.002, ratio=1.1),
-    "Flopgate": flopgate,
 }

@@ -15,6 +15,7 @@ from bot.pipeline.expressions.analysis import ContextPath
 from bot.pipeline.spec import Capability, DefaultsSpec, JobSpec
 from bot.results import Comparison, Measurement
 from bot.results.junit import TestReport
+from bot.results.model import CaseNoise
 
 PREFIX = "/runner/v1"
 CHECKSUM_HEADER = "X-Flopgate-Sha256"
@@ -123,7 +124,7 @@ class ActionsTask(Message):
     labels: list[str]
     group: str | None = None
     to_refuse: bool = False
-    """The job that it is meant for may not run. Refusing it ends it, with the reason in its log."""
+    """It has no GPUs, and is only to end a job that may not run, with the reason in its log."""
 
 
 class Task(Message):
@@ -179,6 +180,8 @@ class Assignment(Message):
     secrets: dict[str, str] = Field(repr=False)
     withheld_secrets: list[str]
     """Named by the job, but unset or closed to forks. They are empty."""
+    noise: list[CaseNoise] = Field(default_factory=list)
+    """What earlier runs of a benchmark on these GPU models showed."""
 
 
 class GitToken(Message):
@@ -274,6 +277,10 @@ class BaselineReport(Message):
     side: Side
     comparison: Comparison
     """Where `side.unavailable` is set, it holds the head's figures alone."""
+    note: str | None = None
+    """Why the sides did not take turns, though the job asked for that."""
+    causes: dict[str, list[str]] = Field(default_factory=dict)
+    """By regressed case: what differs between the sides' profiles."""
 
 
 class ChangedFile(Message):

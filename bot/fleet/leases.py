@@ -9,6 +9,7 @@ import structlog
 from bot.asyncutil import Signal
 from bot.fleet.cancellation import CancellationWatcher
 from bot.fleet.estimates import update_estimates
+from bot.fleet.noise import noise_history
 from bot.fleet.placements import PlacementCache, host_of
 from bot.fleet.quarantine import add_strikes, blockers, record_probe, record_result
 from bot.fleet.scheduler import Placement, still_fits
@@ -210,6 +211,7 @@ class LeaseService:
             gpus=gpus,
             secrets=secrets,
             withheld_secrets=[name for name in task.secret_names if name not in secrets],
+            noise=await noise_history(tx, attempt, gpus),
         )
 
     async def _fault(self, tx: Transaction, attempt: Attempt, reason: str) -> None:

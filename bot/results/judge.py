@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import geometric_mean, median
+from statistics import median
 
 from bot.results import statistics, units
 from bot.results.limits import EffectLimits
 from bot.results.model import CaseResult, Comparison, Round, Undecided, Verdict
 from bot.results.options import DEFAULT_RULES, Rules
+from bot.results.planning import CasePlan, plan_cases
 from bot.results.records import is_renamed
 from bot.results.series import ZERO, Pair, Series, build_series
 
@@ -28,6 +29,7 @@ class _Judgement:
     centre: Pair | None = None
     estimate: statistics.LossEstimate | None = None
     looks_worse: bool = False
+    noise: float | None = None
 
 
 def compare(
@@ -42,9 +44,12 @@ def compare(
         return Comparison(cases=[], rounds=0, another_round=not last, interleaved=rules.interleaved)
     # Counted in the first round, which runs everything, so that the plan never shifts.
     judged = sum(1 for each in rounds[0].head if each.value is not None and each.better)
-    plan = statistics.SamplingPlan.of(judged, max(rules.max_rounds, len(rounds)))
     cases = build_series(rounds)
-    judgements = [_judge_uncomparable(c) or _judge_series(c, rules, plan, last) for c in cases]
+    plans = plan_cases(cases, rules, judged, max(rules.max_rounds, len(rounds)))
+    judgements = [
+        _judge_uncomparable(series) or _judge_series(series, plan, last)
+        for series, plan in zip(cases, plans, strict=True)
+    ]
     found = list(zip(cases, judgements, strict=True))
     in_doubt = [series for series, judgement in found if judgement.in_doubt and not last]
     comparison = Comparison(
@@ -121,20 +126,17 @@ def _judge_values(series: Series) -> _Judgement | None:
     return None
 
 
-def _judge_series(
-    series: Series, rules: Rules, plan: statistics.SamplingPlan, last: bool
-) -> _Judgement:
+def _judge_series(series: Series, plan: CasePlan, last: bool) -> _Judgement:
     """The judgement of a case that both sides measured."""
-    limits = EffectLimits.of(series, rules)
-    if plan.max_rounds < statistics.MIN_ROUNDS:
-        return _judge_by_threshold(series, limits, last)
+    if plan.sampling.max_rounds < statistics.MIN_ROUNDS:
+        return _judge_by_threshold(series, plan.limits, last)
     for count in series.absences:
         # Later rounds may leave out what is settled, and only that.
-        if not count or _judge_pairs(series.pairs[:count], limits, plan, last=False).in_doubt:
+        if not count or _judge_pairs(series.pairs[:count], plan, last=False).in_doubt:
             return _Judgement("missing", "left out of head's results while still in doubt")
-    judgement = _judge_pairs(series.pairs, limits, plan, last=last)
-    if last and judgement.verdict == "inconclusive":
-        judgement = _judge_at_end(judgement, series.pairs, limits, plan)
+    judgement = _judge_pairs(series.pairs, plan, last=last)
+    if last and judgement.in_doubt:
+        judgement = _judge_at_end(judgement, series.pairs, plan)
     if series.head.error:
         return replace(judgement, note=f"sometimes fails on both sides: {series.head.error}")
     return judgement
@@ -156,58 +158,59 @@ def _verdict_of_every_round(pairs: Sequence[Pair], limits: EffectLimits) -> Verd
     return verdicts.pop() if len(verdicts) == 1 else "inconclusive"
 
 
-def _judge_at_end(
-    judgement: _Judgement,
-    pairs: Sequence[Pair],
-    limits: EffectLimits,
-    plan: statistics.SamplingPlan,
-) -> _Judgement:
-    """What becomes of a case that is still inconclusive when no round can follow."""
+def _judge_at_end(judgement: _Judgement, pairs: Sequence[Pair], plan: CasePlan) -> _Judgement:
+    """What becomes of a case that is still in doubt when no round can follow."""
+    limits, sampling = plan.limits, plan.sampling
+    if plan.could_be_noise(pairs):
+        return replace(judgement, note="may be worse, but the suite swings as far by itself")
     if limits.threshold is not None:
         verdict = _verdict_of_every_round(pairs, limits)
         if verdict == "regressed" or len(pairs) < statistics.MIN_ROUNDS:
             return replace(judgement, verdict=verdict, note=_BY_THRESHOLD)
     limit = limits.loss_limit(median(pair.base for pair in pairs))
-    losses = sorted(map(limits.loss, pairs))
-    if statistics.looks_clearly_worse(losses, limit, plan):
-        return replace(judgement, note="looks clearly worse", looks_worse=True)
-    return judgement
+    worse = statistics.looks_clearly_worse(sorted(map(limits.loss, pairs)), limit)
+    if not worse and len(pairs) >= statistics.MIN_ROUNDS:
+        # It passes the test, but in too few rounds to rule out a streak of luck.
+        paired = limits.evidence(pairs, sampling.trim(len(pairs))).paired
+        risk = sampling.risk(last=True) * statistics.PAIRED_SHARE
+        worse = paired.loss > limit and paired.proves_change(risk)
+    return replace(judgement, note="looks clearly worse", looks_worse=True) if worse else judgement
 
 
-def _judge_pairs(
-    pairs: Sequence[Pair], limits: EffectLimits, plan: statistics.SamplingPlan, *, last: bool
-) -> _Judgement:
+def _judge_pairs(pairs: Sequence[Pair], plan: CasePlan, *, last: bool) -> _Judgement:
     """The statistical test of one case, on its paired values."""
     if len(pairs) < statistics.MIN_ROUNDS:
         return _Judgement("inconclusive", "too few rounds", in_doubt=True)
-    pairs, trim = sorted(pairs, key=limits.loss), plan.trim(len(pairs))
-    estimate = statistics.LossEstimate.of([limits.loss(pair) for pair in pairs], trim)
-    centre = _centre(pairs[trim : len(pairs) - trim])
-    found = _Judgement(limits.verdict(centre), centre=centre, estimate=estimate)
+    limits, sampling = plan.limits, plan.sampling
+    pairs, trim = sorted(pairs, key=limits.loss), sampling.trim(len(pairs))
+    evidence = limits.evidence(pairs, trim)
+    estimate, centre = evidence.paired, _centre(pairs[trim : len(pairs) - trim])
+    verdict = limits.verdict(centre)
+    found = _Judgement(verdict, centre=centre, estimate=estimate, noise=evidence.trend.noise)
     cannot_wait = last and (estimate.is_large or limits.threshold is not None)
-    candidate = found.verdict != "unchanged" and (len(pairs) >= plan.first_verdict or cannot_wait)
-    if candidate and estimate.proves_change(plan.risk(last=last)):
+    candidate = verdict != "unchanged" and (len(pairs) >= sampling.first_verdict or cannot_wait)
+    if candidate and evidence.proves_change(sampling.risk(last=last)):
         return found
-    loss_limit, gain_limit = limits.loss_limit(centre.base), limits.gain_limit(centre.base)
-    if masked := _judge_without_outliers(pairs, limits):
-        return masked
-    if estimate.hints_at_loss(loss_limit, plan):
+    if masked := _judge_without_outliers(pairs, estimate.losses, plan):
+        return replace(masked, noise=found.noise)
+    if plan.pursues_loss(pairs, evidence, limits.loss_limit(centre.base)):
         return replace(found, verdict="inconclusive", note="may be worse", in_doubt=True)
-    if estimate.hints_at_gain(gain_limit, plan):
+    if verdict == "improved" and plan.pursues_gain(evidence, limits.gain_limit(centre.base)):
         return replace(found, verdict="inconclusive", note="may be better", in_doubt=True)
     bound = max(UNCHANGED_WITHIN, limits.loss_limit(centre.base, rounding=False))
-    if found.verdict == "unchanged" and abs(estimate.loss) + estimate.margin <= bound:
+    if verdict == "unchanged" and abs(estimate.loss) + estimate.margin <= bound:
         return found
     coarse = limits.resolution > UNCHANGED_WITHIN * centre.base
     note = "rounded too coarsely to tell" if coarse else "too noisy to tell"
     return replace(found, verdict="inconclusive", note=note)
 
 
-def _judge_without_outliers(pairs: Sequence[Pair], limits: EffectLimits) -> _Judgement | None:
+def _judge_without_outliers(
+    pairs: Sequence[Pair], losses: Sequence[float], plan: CasePlan
+) -> _Judgement | None:
     """A loss that a few outliers hide. It proves nothing until the plan has trimmed them."""
-    losses = [limits.loss(pair) for pair in pairs]
-    outliers = statistics.low_outliers(losses)
-    if not outliers or losses[outliers] <= limits.loss_limit(pairs[outliers].base):
+    limits, outliers = plan.limits, statistics.low_outliers(losses)
+    if not outliers or not plan.pursues_rest(pairs[outliers:]):
         return None
     # Among three rounds of plain noise, two often agree. Each side's own median tells that apart.
     typical = Pair(*map(median, zip(*pairs, strict=True)))
@@ -220,7 +223,8 @@ def _judge_without_outliers(pairs: Sequence[Pair], limits: EffectLimits) -> _Jud
 
 def _centre(pairs: Sequence[Pair]) -> Pair:
     """Geometric means, whose ratio is the change that was tested, less floating-point dust."""
-    return Pair(*(float(f"{geometric_mean(side):.13g}") for side in zip(*pairs, strict=True)))
+    means = (math.fsum(map(math.log, side)) / len(pairs) for side in zip(*pairs, strict=True))
+    return Pair(*(float(f"{math.exp(mean):.13g}") for mean in means))
 
 
 def _case_result(series: Series, judgement: _Judgement) -> CaseResult:
@@ -254,4 +258,5 @@ def _case_result(series: Series, judgement: _Judgement) -> CaseResult:
         note=judgement.note,
         rounds=len(series.pairs),
         looks_worse=judgement.looks_worse,
+        noise=None if has_zero else judgement.noise,
     )

@@ -1,12 +1,14 @@
 """Effect sizes: how large a change of one case must be to matter."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from bot.results.model import Verdict
 from bot.results.options import Rules, Threshold
 from bot.results.series import Pair, Series
+from bot.results.statistics import Evidence
 
 MIN_EFFECT = math.log(1.02)
 """Two builds of the same code can differ a little, and steadily."""
@@ -31,6 +33,10 @@ class EffectLimits:
 
     def loss(self, pair: Pair) -> float:
         return self.sign * math.log(pair.head / pair.base)
+
+    def evidence(self, pairs: Sequence[Pair], trim: int = 0) -> Evidence:
+        bases = [self.sign * math.log(pair.base) for pair in pairs]
+        return Evidence(bases, [self.sign * math.log(pair.head) for pair in pairs], trim)
 
     def loss_limit(self, base: float, *, rounding: bool = True) -> float:
         return self._limit(base, self.sign, self.resolution if rounding else 0.0)

@@ -74,6 +74,17 @@ class CaseResult(_Value):
     """The rounds in which both sides measured it."""
     looks_worse: bool = False
     """It is clearly worse, but the rounds ended before that was proved."""
+    noise: float | None = None
+    """The standard deviation of one round's change, as a logarithm."""
+
+
+class CaseNoise(_Value):
+    """What earlier runs of a job showed of one case's `noise`."""
+
+    case: str
+    metric: str
+    interleaved: bool
+    noise: float
 
 
 _WORST_FIRST = (*CHANGED_VERDICTS, "inconclusive", "not-judged", "unchanged")

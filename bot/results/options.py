@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from bot.results import units
-from bot.results.model import Direction
+from bot.results.model import CaseNoise, Direction
 
 DEFAULT_MAX_ROUNDS = 20
 
@@ -128,6 +128,9 @@ class Rules(_Options):
     )
     interleaved: bool = Field(
         default=False, description="Each round is a pair of live processes that took turns."
+    )
+    noise: list[CaseNoise] = Field(
+        default=[], description="From earlier runs. It guides the rounds, and proves nothing."
     )
 
     def threshold_for(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from bot.results import units
 from bot.results.matching import Key, Run, keys_of
 from bot.results.model import Direction, Measurement, Round
+from bot.results.statistics import MIN_ROUNDS
 from bot.results.totals import unlike_totals
 
 ZERO = 1e-31
@@ -44,6 +45,8 @@ class Series:
     base: _SideValues = field(default_factory=_SideValues)
     head: _SideValues = field(default_factory=_SideValues)
     pairs: list[Pair] = field(default_factory=list)
+    opening: int = 0
+    """How many of the pairs are from the first rounds, which run every case."""
     resolution: float = 0.0
     other_unit: str | None = None
     """A unit that turned up and does not convert to `unit`."""
@@ -73,8 +76,9 @@ class Series:
         if measurement.value is None:
             side.error = measurement.problem or "no value"
             return None
-        side.completed = _fewest([side.completed, measurement.completed])
-        factor = units.factor(measurement.unit, self.unit)
+        if measurement.completed is not None:
+            side.completed = _fewest([side.completed, measurement.completed])
+        factor = 1.0 if measurement.unit == self.unit else units.factor(measurement.unit, self.unit)
         if factor is None:
             self.other_unit = measurement.unit
             factor = 1.0
@@ -87,12 +91,14 @@ def build_series(rounds: Sequence[Round]) -> list[Series]:
     """One series for each case and metric, in order of first appearance."""
     runs = _by_key([run for each in rounds for run in (each.head, each.base)])
     everything: dict[Key, Series] = {}
-    for head, base in zip(runs[::2], runs[1::2], strict=True):
+    for number, (head, base) in enumerate(zip(runs[::2], runs[1::2], strict=True)):
         for key in (*head, *base):
             if key not in everything:
                 everything[key] = Series(*key)
         for key, series in everything.items():
             series.add_round(base.get(key), head.get(key))
+            if number < MIN_ROUNDS:
+                series.opening = len(series.pairs)
         for key in unlike_totals(base, head):
             everything[key].sums_other_cases = True
     return list(everything.values())
@@ -119,6 +125,8 @@ def one_per_metric(measurements: Iterable[Measurement]) -> list[Measurement]:
 
 
 def _merged(keys: Sequence[Key], run: Run) -> dict[Key, Measurement]:
+    if len(single := dict(zip(keys, run, strict=True))) == len(run):
+        return single
     groups: dict[Key, list[Measurement]] = defaultdict(list)
     for key, measurement in zip(keys, run, strict=True):
         groups[key].append(measurement)

@@ -5,7 +5,14 @@ import random
 import pytest
 from scipy import stats
 
-from bot.results.statistics import LossEstimate, SamplingPlan, critical_value, low_outliers
+from bot.results.statistics import (
+    Evidence,
+    LossEstimate,
+    SamplingPlan,
+    Trend,
+    critical_value,
+    low_outliers,
+)
 from tests.support.judge_trials import H100, flopgate, load_recording, score
 from tests.support.noise import SCENARIOS
 
@@ -49,14 +56,30 @@ def test_three_rounds_in_four_must_agree():
     assert not LossEstimate.of([-0.001] * 6 + [0.1] * 14, trim=0).proves_change(0.01)
 
 
-@pytest.mark.parametrize(("share", "hinted"), [(1.002, True), (0.998, False)])
-def test_a_loss_is_pursued_if_its_trend_would_be_proved_by_the_last_round(share, hinted):
-    error = 0.03
-    needed = stats.t.isf(0.005, 19) * error * (3 / 20) ** 0.5
+@pytest.mark.parametrize("shift", [0.1, -0.1])
+def test_the_tests_of_each_sides_own_values_agree_with_scipy(shift):
+    chance = random.Random(0)
+    bases = [chance.gauss(0, 0.05) for _ in range(20)]
+    heads = [chance.gauss(shift, 0.1) for _ in range(20)]
 
-    evidence = LossEstimate([-0.01, 0.03, 0.08], share * needed, error, freedom=2)
+    evidence = Evidence(bases, heads)
 
-    assert evidence.hints_at_loss(0.02, SamplingPlan.of(1, 20)) == hinted
+    welch = stats.ttest_ind(heads, bases, equal_var=False)
+    ranks = stats.mannwhitneyu(heads, bases, method="exact")
+    assert evidence.pooled_chance() == pytest.approx(stats.t.sf(abs(welch[0]), round(welch.df)))
+    assert evidence.rank_chance() == pytest.approx(ranks.pvalue / 2)
+
+
+def test_equal_values_are_no_evidence_by_rank():
+    assert Evidence([0.0] * 9, [0.0] * 9).rank_chance() == 1
+
+
+def test_a_trend_promises_most_where_a_loss_shows_and_could_be_proved():
+    def promise(loss, noise):
+        return Trend(loss, noise, rounds=3, freedom=4).promise(limit=0.02, horizon=20)
+
+    assert promise(0.05, 0.01) > promise(0.05, 0.04) > 1 > promise(0.05, 0.4)
+    assert promise(0.0, 0.01) < 0.01
 
 
 @pytest.mark.parametrize(
