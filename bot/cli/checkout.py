@@ -1,19 +1,25 @@
-"""The git checkout that `flopgate run` is started in."""
+"""The git checkout that `flopgate run` or `flopgate bench` is started in."""
 
+import os
 import re
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
 import click
 
+from bot.cli.common import BadInputError
 from bot.model import Commit, RunSpec
 from bot.pipeline.job import Baseline
 from bot.pipeline.schema import Pipeline
 from bot.policy.jobs.baselines import latest_tag, named_baselines
+from bot.runner.config import RunnerConfig
 
 USUAL_BASES = ("upstream/HEAD", "origin/HEAD", "origin/main", "main", "master", "HEAD")
+_SHALLOW = "Fetch the history: in Actions, with `fetch-depth: 0`."
 
 
 @dataclass(frozen=True)
@@ -27,13 +33,52 @@ class LocalCheckout:
             raise click.ClickException("Run this inside a git checkout.")
         return cls(Path(root))
 
-    def spec(self, pipeline: Pipeline, base: str | None) -> RunSpec:
-        head = self._commit("HEAD")
-        if head is None:
+    @property
+    def runner_config(self) -> RunnerConfig:
+        """The machine is the developer's own, so a job may ask for anything."""
+        name = f"local-{sha256(bytes(self.root)).hexdigest()[:12]}"
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        return RunnerConfig(
+            name=name,
+            work_dir=cache / "flopgate" / name,
+            host_jobs=True,
+            allowed_mounts=["/"],
+            allowed_devices=["*"],
+            allowed_privileges=["*"],
+        )
+
+    def base(self, ref: str | None) -> Commit:
+        """That commit, or else where the branch left its pull request's base, or the usual one."""
+        if ref:
+            return self._tip([ref])
+        target = os.environ.get("GITHUB_BASE_REF")
+        tip = self._tip([f"origin/{target}"] if target else USUAL_BASES)
+        if not (sha := self._git("merge-base", "HEAD", tip.sha)):
+            raise BadInputError(f"HEAD and {tip.label} share no commit here. {_SHALLOW}")
+        return Commit(sha=sha, label=self._branch(tip.label))
+
+    def has_file(self, sha: str, path: str) -> bool:
+        return bool(self._git("rev-parse", "--verify", f"{sha}:{path}"))
+
+    def ignores(self, path: str | Path) -> bool:
+        return bool(self._git("check-ignore", "--", str(Path(path).absolute())))
+
+    def is_at(self, sha: str) -> bool:
+        """Whether the working tree has nothing but that commit's files."""
+        return not (self._git("status", "--porcelain") or self._git("diff", "--stat", sha, "HEAD"))
+
+    def _tip(self, refs: Sequence[str]) -> Commit:
+        if self._commit("HEAD") is None:
             raise click.ClickException("This checkout has no commit yet.")
-        tip = next(filter(None, map(self._commit, [base] if base else USUAL_BASES)), None)
-        if tip is None:
-            raise click.BadParameter(f"there is no commit {base}", param_hint="--base")
+        if tip := next(filter(None, map(self._commit, refs)), None):
+            return tip
+        shallow = self._git("rev-parse", "--is-shallow-repository") == "true"
+        raise click.BadParameter(
+            f"there is no commit {refs[0]}{f'. {_SHALLOW}' * shallow}", param_hint="--base"
+        )
+
+    def spec(self, pipeline: Pipeline, base: str | None) -> RunSpec:
+        tip, head = self._tip([base] if base else USUAL_BASES), self._tip(["HEAD"])
         return RunSpec(
             head_sha=head.sha,
             base_branch=self._branch(tip.label),

@@ -12,6 +12,7 @@ import click
 COMMANDS = {
     "adopt": ("adopt", "Print a pipeline file that serves Actions workflows as they are."),
     "audit": ("runs", "Print the latest commands and operators' changes, as JSON lines."),
+    "bench": ("bench", "Compare the working tree's speed with a commit's, by running COMMAND."),
     "check": ("check", "Report every mistake in a pipeline file, by line."),
     "compare": ("results", "Judge head's benchmark results against base's."),
     "demo": ("sandbox", "Play one pull request, from a closed gate to a benchmark table."),

@@ -102,7 +102,7 @@ def compare(
     if len(bases) != len(heads):
         raise click.UsageError(f"{len(bases)} --base and {len(heads)} --head: give them in pairs")
     options = _read_options(**flags)
-    rules = _validated(Rules, thresholds=[*map(_threshold, thresholds)], max_rounds=max_rounds)
+    rules = validated(Rules, thresholds=[*map(threshold_from, thresholds)], max_rounds=max_rounds)
     rounds = [
         Round(
             base=_measurements(_read(base), base, options),
@@ -116,7 +116,7 @@ def compare(
     if as_json:
         click.echo(comparison.model_dump_json(indent=2))
     else:
-        _print_comparison(comparison)
+        print_comparison(comparison)
     if comparison.why_undecided:
         click.echo(comparison.why_undecided, err=True)
     click.get_current_context().exit(1 if comparison.failed or comparison.undecided else 0)
@@ -133,10 +133,10 @@ def _read_options(where: Sequence[str], better: Sequence[str], **plain: Any) -> 
     if "" in directions and len(directions) > 1:
         raise click.UsageError("--better: give either one direction, or a glob with each")
     direction = directions.get("") or directions or None
-    return _validated(ReadOptions, where=filters, better=direction, **plain)
+    return validated(ReadOptions, where=filters, better=direction, **plain)
 
 
-def _threshold(text: str) -> dict[str, str]:
+def threshold_from(text: str) -> dict[str, str]:
     cases, _, limits = text.rpartition("=")
     kinds = {"percent" if "%" in limit else "absolute": limit for limit in limits.split(",")}
     if len(kinds) <= limits.count(","):
@@ -144,7 +144,7 @@ def _threshold(text: str) -> dict[str, str]:
     return {"cases": cases or "*", **kinds}
 
 
-def _validated(model: type[Model], **values: Any) -> Model:
+def validated(model: type[Model], **values: Any) -> Model:
     try:
         return model(**values)
     except ValidationError as error:
@@ -190,7 +190,7 @@ def _measurement_row(each: Measurement) -> list[str]:
     return [each.case, each.metric, value, each.better or "unknown"]
 
 
-def _print_comparison(comparison: Comparison) -> None:
+def print_comparison(comparison: Comparison) -> None:
     cases = sorted(comparison.cases, key=lambda case: _WORST_FIRST.index(case.verdict))
     header = ["verdict", "case", "metric", "base", "head", "change", "95% interval", "note"]
     print_table(header, [*map(_case_row, cases)])

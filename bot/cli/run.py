@@ -6,8 +6,6 @@ import sys
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
-from hashlib import sha256
-from pathlib import Path
 
 import click
 
@@ -22,7 +20,6 @@ from bot.policy.jobs.decide import decide
 from bot.policy.run_state import RunState
 from bot.protocol import Assignment, Gpu, Purpose, Result, Task
 from bot.render import render
-from bot.runner.config import RunnerConfig
 from bot.runner.errors import RunnerError
 from bot.runner.gpus.discovery import discover
 from bot.runner.local import LocalRunner
@@ -69,7 +66,7 @@ def run(
                 f"{job_id} is the Actions workflow {workflow}, which cannot run on this machine."
             )
     state = dry_run.initial_state(pipeline, spec, labels=labels, inputs=given)
-    runner = LocalRunner(_config(checkout.root), checkout.root, partial(click.echo, nl=False))
+    runner = LocalRunner(checkout.runner_config, checkout.root, partial(click.echo, nl=False))
     local_run = _LocalRun(runner, discover(simulated_gpus), _from_environment(secrets))
     sys.exit(0 if run_until_signalled(local_run.finish(job, state), RunnerError) else 1)
 
@@ -97,20 +94,6 @@ def _only_jobs(pipeline: Pipeline, chosen: set[str], no_container: bool) -> Pipe
         jobs[job_id] = job.model_copy(update=changes)
         todo += [need for need in job.needs if need not in jobs]
     return pipeline.model_copy(update={"jobs": jobs})
-
-
-def _config(root: Path) -> RunnerConfig:
-    """The machine is the developer's own, so the pipeline file may ask for anything."""
-    name = f"local-{sha256(bytes(root)).hexdigest()[:12]}"
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return RunnerConfig(
-        name=name,
-        work_dir=cache / "flopgate" / name,
-        host_jobs=True,
-        allowed_mounts=["/"],
-        allowed_devices=["*"],
-        allowed_privileges=["*"],
-    )
 
 
 def _from_environment(names: tuple[str, ...]) -> dict[str, str]:

@@ -178,8 +178,10 @@ _WrittenBaseline = Annotated[
 class Benchmark(RunDefaults):
     run: Text = ""
     """One observation: run once a round for each side. A `workflow` job has none."""
-    results: Annotated[InsidePaths, NotEmpty]
-    """The files that `run` writes."""
+    results: Annotated[InsidePaths, NotEmpty] = Field(default_factory=list)
+    """The files that `run` writes. Without any, its calls of `measure` or `do_bench` are judged."""
+    interleave: Flag = False
+    """Base and head run at once, and take turns at each timed call."""
     against: OneOrMore[_WrittenBaseline] = Field(
         default_factory=lambda: [Baseline(kind="base", value="")]
     )

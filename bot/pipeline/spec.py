@@ -14,7 +14,11 @@ from bot.pipeline.expressions.analysis import leaves
 from bot.results import ReadOptions, Threshold
 
 JobCapability = Literal[
-    "artifacts.if-no-files-found", "artifacts.when", "cache.restore-keys", "container.ports"
+    "artifacts.if-no-files-found",
+    "artifacts.when",
+    "benchmark.interleave",
+    "cache.restore-keys",
+    "container.ports",
 ]
 Capability = Literal[JobCapability, "actions-runners"]
 """A key that the first release's runners do not know."""
@@ -102,6 +106,7 @@ class ChosenTestsSpec(Spec):
 class BenchmarkSpec(ScriptSpec):
     run: str = ""
     results: list[str]
+    interleave: bool = False
     overlay: list[str] = Field(default_factory=list)
     read: ReadOptions = ReadOptions()
     thresholds: list[Threshold] = Field(default_factory=list)
@@ -131,4 +136,6 @@ class JobSpec(Spec):
     def required_capabilities(self) -> tuple[Capability, ...]:
         places = (at for at, _ in leaves(self.model_dump(exclude_defaults=True)))
         used = {"".join(f"{key}." for key in at if isinstance(key, str)) for at in places}
+        if self.benchmark and not self.benchmark.results:  # It needs `flopgate_bench` too.
+            used.add("benchmark.interleave.")
         return tuple(key for key in CAPABILITIES if any(at.startswith(f"{key}.") for at in used))

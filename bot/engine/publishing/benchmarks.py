@@ -1,11 +1,10 @@
-"""Arranges benchmark results for the comment, the check and the page."""
+"""The benchmark comment, and the lasting steps that a push's check points out."""
 
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from bot.engine.services import ReconcileContext
 from bot.model import Attempt, EventKind, PlannedJob
+from bot.policy.benchmark_tables import BenchmarkTable
 from bot.policy.change_points import (
     HISTORY_LENGTH,
     ChangePoint,
@@ -13,46 +12,14 @@ from bot.policy.change_points import (
     find_change_points,
 )
 from bot.policy.run_state import RunState
-from bot.protocol import Side
 from bot.render import MAX_COMMENT_BYTES, fitted
-from bot.results import CaseResult
-from bot.results.model import CHANGED_VERDICTS
 
 MARKER = "<!-- flopgate:benchmarks -->"
 
 
-@dataclass(frozen=True)
-class BenchmarkTable:
-    """One job's head against one baseline."""
-
-    attempt: Attempt
-    side: Side
-    rounds: int
-    cases: list[CaseResult]
-    """Worst first."""
-
-    @property
-    def counts(self) -> Counter[str]:
-        return Counter(case.verdict for case in self.cases)
-
-    @property
-    def prominent(self) -> list[CaseResult]:
-        shown = () if self.side.unavailable else CHANGED_VERDICTS
-        return [case for case in self.cases if case.verdict in shown or case.looks_worse]
-
-    @property
-    def folded(self) -> list[CaseResult]:
-        return self.cases[len(self.prominent) :]
-
-    @property
-    def blind_spot(self) -> float:
-        noisy = [case.blind_spot or 0 for case in self.cases if case.verdict == "inconclusive"]
-        return max(noisy, default=0)
-
-
 def tables_in(attempt: Attempt) -> list[BenchmarkTable]:
     return [
-        BenchmarkTable(attempt, report.side, report.comparison.rounds, report.comparison.ranked)
+        BenchmarkTable.of(attempt, report)
         for report in (attempt.result.baselines if attempt.result else [])
     ]
 

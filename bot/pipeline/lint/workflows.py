@@ -24,6 +24,9 @@ def workflow_mistakes(job: Job, at: Location) -> Iterator[Mistake]:
         if key not in _BENCHMARK_KEYS:
             message = f"The workflow does the measuring, so `{key}` has no use here. Remove it."
             yield Mistake((*at, "benchmark", key), message)
+    if job.benchmark and not job.benchmark.results:
+        message = "`benchmark` needs `results`. Name the files in the workflow's artifacts."
+        yield Mistake((*at, "benchmark"), message, relies_on=(*at, "benchmark", "results"))
     with suppress(ExpressionError):  # An expression that does not parse is reported elsewhere.
         yield from _commit(job, at)
         yield from _files(job.junit, (*at, "junit"))

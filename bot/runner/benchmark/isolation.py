@@ -3,9 +3,10 @@
 import contextlib
 import itertools
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from bot.asyncutil import in_thread
@@ -15,6 +16,7 @@ from bot.runner.benchmark.docker_names import DockerName
 from bot.runner.benchmark.references import ScriptReferences, find_references, paths_in
 from bot.runner.benchmark.shared_files import ExternalWrites, FileDigest, folders_to_watch
 from bot.runner.benchmark.side_executors import HostSideExecutor
+from bot.runner.benchmark.timing import InterleavingError
 from bot.runner.errors import CancelledByServerError, JobError, MachineError
 from bot.runner.job.environment import JobEnvironment
 from bot.runner.transfers import archives
@@ -40,6 +42,7 @@ class _Side:
     """The ids behind the names of images and containers that its steps gave."""
     was_set_up: bool = False
     was_measured: bool = False
+    was_paired: bool = False
     is_stopped: bool = False
 
     @property
@@ -107,6 +110,51 @@ class SideIsolation:
                 side.was_measured = True
                 await self._scan_files(side)
             await self._stop_leftovers(side, after_steps=needs_background)
+
+    @asynccontextmanager
+    async def measuring_together(
+        self, job_envs: list[JobEnvironment]
+    ) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+        """Yields a check for when both have started. Raises InterleavingError if they share."""
+        sides = [self._sides[each] for each in job_envs]
+        if any(side.is_stopped for side in self._sides.values()):
+            raise InterleavingError("its steps leave a process running")
+        if self._overwritten or self._share_a_name:
+            raise InterleavingError(
+                "each side's steps replace a file, image or container of the other's"
+            )
+        await self._start_watching()
+        yield partial(in_thread, self._require_no_server, sides)
+        for side in sides:
+            if not side.was_paired:
+                side.was_paired = True
+                await self._require_no_shared_code(side)
+            await self._stop_leftovers(side, after_steps=False)
+
+    async def after_failed_pair(self) -> None:
+        for side in self._sides.values():
+            if (executor := side.job_env.side_executor) and side.job_env.is_started:
+                executor.saw_port_in_use = False  # The other side had it.
+                await self._stop_leftovers(side, after_steps=False)
+
+    def _require_no_server(self, sides: list[_Side]) -> None:
+        """The side that lost the port would measure the other's server."""
+        named = {port for s in sides if s.job_env.uses_host_ports for port in s.references.numbers}
+        taken = (
+            named & ports.scan().listening.keys() - self._first_ports.listening.keys()
+            if named
+            else ()
+        )
+        if taken:
+            raise InterleavingError(f"both would use the port {min(taken)}")
+
+    async def _require_no_shared_code(self, side: _Side) -> None:
+        """Nobody can tell which side wrote a shared file while both ran, or which one used it."""
+        writes = ExternalWrites(side.files.name, side.files.workspace, side.files.work_folder)
+        await self._scan_files(replace(side, files=writes))
+        if path := await in_thread(writes.code):
+            side.files.written |= writes.written  # For `check_first_round`.
+            raise InterleavingError(f"both would use {path}")
 
     async def check_first_round(self, baselines: list[JobEnvironment], results: list[str]) -> None:
         """By now each side has installed and compiled whatever it is going to."""

@@ -17,6 +17,11 @@ from importlib import metadata
 from pathlib import Path
 
 PREFIX_FILE = "shared-prefix"
+# For a command that sets a PYTHONPATH of its own, and so loses the runner's.
+BENCH_HOOK = (
+    "import os, sys; folder = os.environ.get('FLOPGATE_BENCH'); "
+    "folder and (sys.path.append(folder), __import__('flopgate_bench')._install())\n"
+)
 
 
 def main(folder: Path, workspace: Path, work_folder: str) -> None:
@@ -31,6 +36,7 @@ def main(folder: Path, workspace: Path, work_folder: str) -> None:
     lines = [f"import site; site.addsitedir({str(p)!r})\n" for p in [*first, placeholders, *shared]]
     # These files are read in the order of their names, and an editable install must come first.
     (next(folder.glob("lib/*/site-packages")) / "~shared.pth").write_text("".join(lines))
+    (next(folder.glob("lib/*/site-packages")) / "~~flopgate_bench.pth").write_text(BENCH_HOOK)
     forward_scripts(folder / "bin")
     (folder / PREFIX_FILE).write_text(sys.prefix)
 

@@ -1,31 +1,34 @@
-"""The benchmark loop: the head and its baselines in alternating rounds, until it is decided."""
+"""The benchmark loop: the head against its baselines, in rounds or pairs, until it is decided."""
 
 import asyncio
 import math
-import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from itertools import islice
 
-from bot import results
 from bot.asyncutil import in_thread
-from bot.pipeline.spec import BenchmarkSpec, StepSpec
+from bot.pipeline.spec import BenchmarkSpec
 from bot.protocol import BaselineReport
 from bot.results import Comparison, Measurement, Round, Rules, compare
 from bot.runner import files
+from bot.runner.benchmark.causes import differences
 from bot.runner.benchmark.isolation import IsolationError, SideIsolation
+from bot.runner.benchmark.processes import BenchmarkProcesses
+from bot.runner.benchmark.timed_calls import LAUNCH_THRESHOLD, CallSources, Observation
+from bot.runner.benchmark.timing import CallPlan, CallTask, InterleavingError
 from bot.runner.errors import CancelledByServerError, JobError, MachineError
 from bot.runner.job.environment import JobEnvironment
-from bot.runner.job.steps import StepCall
 from bot.runner.transfers import archives
 
-MAX_RESULT_FILES = 200
 # Of the time that the job has left, so that a baseline which hangs cannot time the head out.
 BASELINE_TIME_SHARE = 0.75
 # Another round starts only if this many of the last one would fit before the job's timeout.
 ROUND_MARGIN = 2
+PAIR_TIME_SHARE = 0.4
+"""So that separate rounds still have time after a pair in which both sides hang."""
+PROFILED_CASES = 5
 
 
 @dataclass
@@ -34,6 +37,10 @@ class _Baseline:
     unavailable: str | None
     rounds: list[Round] = field(default_factory=list)
     comparison: Comparison | None = None
+    first: dict[JobEnvironment, Observation] = field(default_factory=dict)
+    """The first round, which times every call."""
+    sources: CallSources | None = None
+    causes: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def is_wanted(self) -> bool:
@@ -49,7 +56,8 @@ class BenchmarkSession:
         self, benchmark: BenchmarkSpec, head: JobEnvironment, baselines: list[JobEnvironment]
     ) -> None:
         self._benchmark = benchmark
-        self._rules = Rules(thresholds=benchmark.thresholds, max_rounds=benchmark.max_rounds)
+        self._interleaves = benchmark.interleave
+        self._note: str | None = None
         self._head = head
         self._baselines = [_Baseline(job_env, job_env.side.unavailable) for job_env in baselines]
         self._overlay = head.scratch / "overlay.tar.gz"
@@ -73,15 +81,46 @@ class BenchmarkSession:
                 await self._isolation.set_up(baseline.job_env)
         minutes = self._benchmark.max_minutes or math.inf
         end = time.monotonic() + minutes * 60
-        while not self.head_rounds or self._wanted():
-            started = time.monotonic()
-            await self._run_round()
-            if len(self.head_rounds) == 1:
+        try:
+            await self._run_rounds(end)
+        except InterleavingError as error:
+            await self._fall_back(error)
+            await self._run_rounds(end)
+        for baseline in self._baselines:
+            await self._find_causes(baseline)
+        return [await self._report(baseline) for baseline in self._baselines]
+
+    @property
+    def _rules(self) -> Rules:
+        return Rules(
+            thresholds=[*self._benchmark.thresholds, LAUNCH_THRESHOLD],
+            max_rounds=self._benchmark.max_rounds,
+            interleaved=self._interleaves,
+            noise=self._head.context.assignment.noise,
+        )
+
+    async def _run_rounds(self, end: float) -> None:
+        self._interleaves &= bool(self._wanted())
+        number = 0
+        while not number or self._wanted():
+            started, number = time.monotonic(), number + 1
+            await (self._run_pairs(number) if self._interleaves else self._run_round(number))
+            if number == 1:
                 patterns = self._head.variables.patterns(self._benchmark.results)
                 names = await in_thread(files.select, self._head.workspace, patterns)
                 await self._isolation.check_first_round(self.usable_baselines(), names)
-            await self._judge(final=not self._has_time(time.monotonic() - started, end))
-        return [await self._report(baseline) for baseline in self._baselines]
+            has_time = self._has_time(time.monotonic() - started, end)
+            await self._judge(final=not has_time or number >= self._benchmark.max_rounds)
+
+    async def _fall_back(self, error: InterleavingError) -> None:
+        """What was measured by turns is dropped, since the two ways give different figures."""
+        self._note = (
+            f"The sides could not take turns, and ran separately: {str(error).rstrip('.')}."
+        )
+        self._head.job_log.report("notice", self._note)
+        self._interleaves, self.head_rounds = False, []
+        self._baselines = [_Baseline(each.job_env, each.unavailable) for each in self._baselines]
+        await self._isolation.after_failed_pair()
 
     def usable_baselines(self) -> list[JobEnvironment]:
         return [baseline.job_env for baseline in self._baselines if not baseline.unavailable]
@@ -93,75 +132,133 @@ class BenchmarkSession:
         fits_the_job = round_seconds * ROUND_MARGIN < self._head.context.seconds_left
         return fits_the_job and time.monotonic() + round_seconds < end
 
-    async def _run_round(self) -> None:
+    async def _run_round(self, number: int) -> None:
         """Every other round runs backwards, so that a drifting machine favours no side."""
         baselines = self._wanted()
+        processes = self._processes(number, f"Benchmark, round {number}")
         in_doubt = list(dict.fromkeys(case for each in baselines for case in each.in_doubt))
-        if len(self.head_rounds) % 2 == 0:
-            head = await self._measure(self._head, in_doubt)
-            bases = [await self._measure_baseline(each) for each in baselines]
+        if number % 2:
+            head = await self._measure(processes, self._head, in_doubt)
+            bases = [await self._measure_baseline(processes, each) for each in baselines]
         else:
             baselines.reverse()
-            bases = [await self._measure_baseline(each) for each in baselines]
-            head = await self._measure(self._head, in_doubt)
-        self.head_rounds.append(head)
+            bases = [await self._measure_baseline(processes, each) for each in baselines]
+            head = await self._measure(processes, self._head, in_doubt)
+        alone = CallSources(Observation(), head, bool(self._benchmark.results))
+        self.head_rounds.append(alone.measurements(head))
         for baseline, base in zip(baselines, bases, strict=True):
-            baseline.rounds.append(Round(base=base, head=head))
+            await self._add_round(baseline, {baseline.job_env: base, self._head: head}, None)
+
+    async def _run_pairs(self, number: int) -> None:
+        processes = self._processes(number, f"Benchmark, pair {number}")
+        for baseline in self._wanted():
+            cases = {*baseline.in_doubt} if baseline.sources else None
+            calls = baseline.sources.calls_behind(baseline.in_doubt) if baseline.sources else None
+            seen = await self._run_pair(processes, baseline, calls, "time")
+            if broken := [
+                e for each in seen.values() for e in each.from_files if e.problem and not e.skipped
+            ]:
+                raise InterleavingError(f"{broken[0].case} failed, perhaps for want of memory")
+            sources = await self._add_round(baseline, seen, cases)
+            if sources.timed_otherwise:
+                raise InterleavingError(f"the script times {sources.timed_otherwise[0]} by itself")
+            self.head_rounds.append(baseline.rounds[-1].head)
+
+    async def _run_pair(
+        self,
+        processes: BenchmarkProcesses,
+        baseline: _Baseline,
+        calls: set[str] | None,
+        task: CallTask,
+    ) -> dict[JobEnvironment, Observation]:
+        """Each side starts first by turns, and so gets the first of the GPU's memory."""
+        job_envs = [self._head, baseline.job_env][:: (-1) ** (processes.number - 1)]
+        plans = {
+            each: CallPlan(calls, baseline.first.get(each, Observation()), task)
+            for each in job_envs
+        }
+        try:
+            async with (
+                asyncio.timeout(self._head.context.seconds_left * PAIR_TIME_SHARE),
+                self._isolation.measuring_together(job_envs) as on_meeting,
+            ):
+                return await processes.run_pair(plans, on_meeting)
+        except TimeoutError:
+            raise InterleavingError("a pair took too much of the job's time") from None
+
+    async def _add_round(
+        self, baseline: _Baseline, seen: dict[JobEnvironment, Observation], only: set[str] | None
+    ) -> CallSources:
+        base, head = seen[baseline.job_env], seen[self._head]
+        if not baseline.sources:
+            baseline.first = seen
+            baseline.sources = await in_thread(
+                CallSources, base, head, bool(self._benchmark.results)
+            )
+        baseline.rounds.append(baseline.sources.round_of(base, head, only))
+        return baseline.sources
 
     async def _judge(self, final: bool) -> None:
-        final = final or len(self.head_rounds) >= self._rules.max_rounds
         for each in self._wanted():
             each.comparison = await in_thread(compare, each.rounds, self._rules, final=final)
 
-    async def _measure_baseline(self, baseline: _Baseline) -> list[Measurement]:
+    async def _measure_baseline(
+        self, processes: BenchmarkProcesses, baseline: _Baseline
+    ) -> Observation:
         async with self._tolerating(baseline, "cannot be measured"):
-            return await self._measure(baseline.job_env, baseline.in_doubt)
-        return []
+            return await self._measure(processes, baseline.job_env, baseline.in_doubt)
+        return Observation()
 
-    async def _measure(self, job_env: JobEnvironment, cases: list[str]) -> list[Measurement]:
-        async with self._isolation.measuring(job_env):
-            return await self._run_benchmark(job_env, cases)
-
-    async def _run_benchmark(self, job_env: JobEnvironment, cases: list[str]) -> list[Measurement]:
-        assert job_env.steps
-        benchmark, number = self._benchmark, len(self.head_rounds) + 1
-        patterns = job_env.variables.patterns(benchmark.results)
-        if all(each[0] == "!" for each in patterns):
-            raise JobError("The benchmark's `results` name no file.")
+    async def _measure(
+        self, processes: BenchmarkProcesses, job_env: JobEnvironment, cases: list[str]
+    ) -> Observation:
         if self.head_rounds and {each.case for each in self.head_rounds[0]} <= {*cases}:
             cases = []  # No list means all of them.
-        await job_env.steps.executor.share_files()
-        await in_thread(_delete_results, job_env, patterns)
-        title = f"Benchmark, round {number}, {job_env.side.name}"
-        settings = {"name": title, "working_directory": benchmark.working_directory}
-        step = StepSpec(run=benchmark.run, shell=benchmark.shell).model_copy(update=settings)
-        listing = {"FLOPGATE_CASES_FILE": "".join(f"{case}\n" for case in cases)} if cases else {}
-        await job_env.steps.run(StepCall(step, env={"FLOPGATE_ROUND": str(number)}, files=listing))
-        await job_env.steps.executor.share_files()
-        return await in_thread(self._read_results, job_env, patterns, complete=not cases)
+        plan = CallPlan(task="watch" if self._benchmark.results else "time")
+        async with self._isolation.measuring(job_env):
+            return await processes.run_alone(job_env, plan, cases)
 
-    def _read_results(
-        self, job_env: JobEnvironment, patterns: list[str], complete: bool
-    ) -> list[Measurement]:
-        names = files.select(job_env.workspace, patterns)
-        # A baseline may predate one of the files, and a round of chosen cases may skip one.
-        required = [[each] for each in patterns if each[0] != "!"]
-        for wanted in required if complete and job_env is self._head else [patterns]:
-            if not names or not files.select(job_env.workspace, wanted):
-                raise JobError(f"The benchmark wrote no {' or '.join(wanted)}.")
-        if len(names) > MAX_RESULT_FILES:
-            raise JobError(f"The benchmark wrote more than {MAX_RESULT_FILES} results files.")
-        # The file's name tells cases apart only where there can be several files.
-        qualify = [*map(PurePosixPath, patterns)] != [PurePosixPath(names[0])]
-        how, mask, found = self._benchmark.read, job_env.job_log.masker.mask, []
-        for name in names:
-            data = files.read_inside(job_env.workspace, name, results.MAX_RESULTS_BYTES)
-            try:
-                found += results.read_measurements(data, name, how, qualify=qualify, mask=mask)
-            except results.ResultsError as error:
-                cause = str(error).rstrip(".")
-                raise JobError(f"The benchmark's results cannot be read. {cause}.") from error
-        return found
+    async def _find_causes(self, baseline: _Baseline) -> None:
+        """Profiles the worst regressions, after the verdict, which nothing here can change."""
+        if baseline.unavailable or not (baseline.comparison and baseline.sources):
+            return
+        regressed = [case for case in baseline.comparison.ranked if case.verdict == "regressed"]
+        found = (
+            (baseline.sources.call_of(each.case, each.metric), each.case) for each in regressed
+        )
+        timed = baseline.first[self._head].calls
+        on_gpu = {call: case for call, case in found if call in timed and timed[call].may_use_a_gpu}
+        if not (cases := dict(islice(on_gpu.items(), PROFILED_CASES))):
+            return
+        try:
+            async with asyncio.timeout(self._head.context.seconds_left * PAIR_TIME_SHARE):
+                seen = await self._profile(baseline, {*filter(None, cases)})
+        except CancelledByServerError:
+            raise
+        except (JobError, InterleavingError, TimeoutError) as error:
+            self._head.job_log.info(f"The regressions could not be profiled. {error}")
+            return
+        base, head = seen[baseline.job_env].profiles, seen[self._head].profiles
+        for call, case in cases.items():
+            if call in base and call in head and (lines := differences(base[call], head[call])):
+                baseline.causes.setdefault(case, []).extend(lines)
+
+    async def _profile(
+        self, baseline: _Baseline, calls: set[str]
+    ) -> dict[JobEnvironment, Observation]:
+        processes = self._processes(len(baseline.rounds) + 1, "Profile")
+        if self._interleaves:
+            return await self._run_pair(processes, baseline, calls, "profile")
+        seen = {}
+        for job_env, earlier in baseline.first.items():
+            async with self._isolation.measuring(job_env):
+                seen[job_env] = await processes.run_alone(
+                    job_env, CallPlan(calls, earlier, "profile")
+                )
+        return seen
+
+    def _processes(self, number: int, title: str) -> BenchmarkProcesses:
+        return BenchmarkProcesses(self._benchmark, self._head, number, title)
 
     @asynccontextmanager
     async def _tolerating(self, baseline: _Baseline, failure: str) -> AsyncIterator[None]:
@@ -181,7 +278,9 @@ class BenchmarkSession:
     async def _report(self, baseline: _Baseline) -> BaselineReport:
         side = baseline.job_env.side
         if baseline.comparison and not baseline.unavailable:
-            return BaselineReport(side=side, comparison=baseline.comparison)
+            return BaselineReport(
+                side=side, comparison=baseline.comparison, note=self._note, causes=baseline.causes
+            )
         # A baseline that is lost in a later round must not take the earlier rounds' loss with it.
         if paired := baseline.rounds[:-1]:
             earlier = await in_thread(compare, paired, self._rules, final=True)
@@ -191,13 +290,3 @@ class BenchmarkSession:
         comparison = await in_thread(compare, alone, self._rules, final=True)
         side = side.model_copy(update={"unavailable": baseline.unavailable})
         return BaselineReport(side=side, comparison=comparison)
-
-
-def _delete_results(job_env: JobEnvironment, patterns: list[str]) -> None:
-    """An old file must never be taken for the results of a run that wrote none."""
-    for name in map(PurePosixPath, files.select(job_env.workspace, patterns)):
-        try:
-            with files.open_folder(job_env.workspace, str(name.parent)) as folder:
-                os.unlink(name.name, dir_fd=folder)
-        except OSError as error:
-            raise JobError(f"The old {name} cannot be deleted: {error.strerror}.") from error

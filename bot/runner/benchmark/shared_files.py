@@ -68,6 +68,13 @@ class ExternalWrites:
         data = self._read(path)
         return None if data is None else _content(data[:size])
 
+    def code(self) -> Path | None:
+        """A program that was written, or a copy of a file of the checkout."""
+        named = any(each.is_named for each in self.written.values())
+        copied = {each for each in self._checkout().values() if each.size} if named else set()
+        found = (p for p, each in self.written.items() if each.is_program or each.content in copied)
+        return next(found, None)
+
     def overwritten_by(self, other: "ExternalWrites") -> list[Path]:
         """Call it straight after the other's `scan`, when only the other's checkout is in place."""
         differing = {

@@ -89,7 +89,9 @@ class JobEnvironment:
         self.variables.fixed["FLOPGATE_CACHE_HIT"] = str(hit).lower()
         if not container:
             work, restored = self.context.machine.work, self.transfers.unpacked
-            await restored_paths.redirect_to_workspace(work, self.workspace, restored)
+            # A link leads to one side only, and interleaved sides run at once.
+            link = not ((benchmark := self.context.job.benchmark) and benchmark.interleave)
+            await restored_paths.redirect_to_workspace(work, self.workspace, restored, link=link)
         # Read again: what was restored may have put a link where a volume's source was.
         executor = self._in_docker(image, container) if container else self._on_host()
         if self.is_benchmark_side:
@@ -116,6 +118,10 @@ class JobEnvironment:
                 await in_thread(cache.clear_if_dirty)
             finally:
                 self._pool.release(cache)
+
+    @property
+    def is_started(self) -> bool:
+        return self._executor is not None
 
     @property
     def uses_host_ports(self) -> bool:

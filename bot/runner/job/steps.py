@@ -21,6 +21,7 @@ from bot.runner.logs.job_log import JobLog, StepOutput
 from bot.runner.machine.tool_cache import ToolCache
 
 MAX_TITLE_CHARS = 100
+_WITH_PYTHON_PATH = 'export PYTHONPATH="$0${PYTHONPATH:+:$PYTHONPATH}"; exec "$@"'
 
 Conclusion = Literal["success", "failure", "cancelled", "skipped"]
 
@@ -34,6 +35,8 @@ class StepCall:
     env: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
     """Each variable is set to the path of a file with this text."""
+    python_path: str = ""
+    """A folder to put before whatever PYTHONPATH the job or its image has."""
 
 
 @dataclass
@@ -155,8 +158,9 @@ class StepRunner:
         step_env = variables.render_all(step.env)
         shell = shell and checked(known_shell, variables.render(shell, step_env))
         script = checked(value_rules.script, variables.render(step.run, step_env))
+        prefix = ["/bin/sh", "-c", _WITH_PYTHON_PATH, call.python_path] if call.python_path else []
         return ProcessSpec(
-            argv=step_files.command(shell, script, call.arguments),
+            argv=[*prefix, *step_files.command(shell, script, call.arguments)],
             cwd=variables.seen.workspace / variables.render(folder, step_env),
             env={
                 **variables.environment(step_env, self.executor.search_path),

@@ -58,7 +58,15 @@ def _mask_report(report: BaselineReport, masker: Masker) -> BaselineReport:
         "in_doubt": [_clean(case, masker) for case in report.comparison.in_doubt],
     }
     side = _mask(report.side, masker, "unavailable")
-    return BaselineReport(side=side, comparison=report.comparison.model_copy(update=masked))
+    return BaselineReport(
+        side=side,
+        comparison=report.comparison.model_copy(update=masked),
+        note=report.note and _clean(report.note, masker)[:MAX_REASON_CHARS],
+        causes={
+            _clean(case, masker): [_clean(line, masker) for line in lines]
+            for case, lines in report.causes.items()
+        },
+    )
 
 
 def _mask_tests(report: TestReport, masker: Masker) -> TestReport:

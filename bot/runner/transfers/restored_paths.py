@@ -20,8 +20,10 @@ _LONGEST_PATH = 4096
 _TEXT_BYTES = 64 * 2**20
 
 
-async def redirect_to_workspace(work: WorkDir, workspace: Path, restored: Iterable[str]) -> None:
-    """By a link at that path. Only while another job is using it are the files changed."""
+async def redirect_to_workspace(
+    work: WorkDir, workspace: Path, restored: Iterable[str], *, link: bool
+) -> None:
+    """By a link at that path. Without `link`, or while a job uses it, the files are changed."""
     jobs = re.escape(bytes(workspace.parents[2]))
     any_workspace = re.compile(jobs + rb"/\w{1,8}/\d{1,3}/" + os.fsencode(workspace.name))
     holders = await in_thread(_holders, workspace, restored, any_workspace)
@@ -30,7 +32,7 @@ async def redirect_to_workspace(work: WorkDir, workspace: Path, restored: Iterab
     head_workspace = job_folder / "0" / workspace.name
     for path, names in holders.items():
         other = Path(os.fsdecode(path))
-        if other != workspace and not work.borrow(job_folder, other, head_workspace):
+        if other != workspace and not (link and work.borrow(job_folder, other, head_workspace)):
             await in_thread(_replace, workspace, names, path)
 
 

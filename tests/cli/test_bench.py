@@ -1,0 +1,105 @@
+"""`flopgate bench`, in a checkout with no pipeline file."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from bot.runner.benchmark import flopgate_bench
+from tests.runner.repository import Repository
+from tests.support.processes import flopgate_in_thread
+
+SCRIPT = """
+import time
+from flopgate_bench import measure
+from kernel import MICROSECONDS
+now = [0.0]
+time.perf_counter = lambda: now[0]
+measure("<b>kernel</b>", lambda: now.append(now.pop() + MICROSECONDS / 1e6))
+"""
+
+
+@pytest.fixture
+def checkout(tmp_path, home, programs_but_python, monkeypatch):
+    repository = Repository(tmp_path / "project")
+    repository.commit({"bench.py": SCRIPT, "kernel.py": "MICROSECONDS = 1000"})
+    monkeypatch.chdir(tmp_path / "project")
+    monkeypatch.setenv("PATH", str(programs_but_python))
+    for name in ("GITHUB_BASE_REF", "GITHUB_STEP_SUMMARY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("bot.cli.bench.log_to_stderr", lambda level: None)  # It is process-wide.
+    return tmp_path / "project"
+
+
+def bench(*words, env=None):
+    return flopgate_in_thread("bench", *words, env=env or {})
+
+
+async def test_an_uncommitted_slowdown_is_found_and_goes_into_the_step_summary(checkout, tmp_path):
+    (checkout / "kernel.py").write_text("MICROSECONDS = 1100")
+    summary = tmp_path / "summary.md"
+
+    done = await bench(
+        "--json", "--", sys.executable, "bench.py", env={"GITHUB_STEP_SUMMARY": str(summary)}
+    )
+
+    assert done.exit_code == 1, done.output
+    [case] = json.loads(done.stdout)["cases"]
+    assert (case["verdict"], round(case["change"], 3)) == ("regressed", 0.1)
+    assert "**1 of 1 benchmarks regressed**" in summary.read_text()
+    assert "| `<b>kernel</b>` |" in summary.read_text()
+
+
+async def test_an_editable_install_does_not_give_both_sides_the_working_tree(checkout):
+    (checkout / "kernel.py").write_text("MICROSECONDS = 1100")
+    (checkout / "scripts").mkdir()
+    (checkout / "scripts/new.py").write_text(SCRIPT)
+
+    done = await bench(
+        "--", sys.executable, str(checkout / "scripts/new.py"), env={"PYTHONPATH": str(checkout)}
+    )
+
+    assert (done.exit_code, "+10.0%" in done.stdout) == (1, True), done.output
+    assert "has no scripts/new.py, so it is given this one" in done.stderr
+
+
+async def test_any_commands_output_can_be_judged(checkout):
+    script = "echo 'BenchmarkSum-8 1000 1234.5 ns/op ${{ x }}' | cut -c1-32; echo PASS"
+
+    done = await bench("--results", "-", "--", "sh", "-c", script)
+
+    assert (done.exit_code, "1 unchanged" in done.stdout) == (0, True), done.output
+    assert "ran separately" in done.stdout
+    assert "so this measures noise" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "says"),
+    [
+        (["--", "true"], "timed nothing"),
+        (["--", "sh", "-c", "echo broken; exit 3"], "exited with code 3.\nbroken"),
+        (["--base", "nowhere", "--", "true"], "there is no commit nowhere"),
+        (["--results", "../out.json", "--", "true"], "is outside the checkout"),
+    ],
+)
+async def test_what_cannot_be_compared_exits_2_with_the_cause(checkout, words, says):
+    done = await bench(*words)
+
+    assert (done.exit_code, says in done.stderr) == (2, True), done.output
+
+
+async def test_a_pull_requests_base_that_was_not_fetched_is_no_pass(checkout):
+    done = await bench("--", sys.executable, "bench.py", env={"GITHUB_BASE_REF": "release"})
+
+    assert (done.exit_code, "there is no commit origin/release" in done.stderr) == (2, True)
+
+
+def test_outside_flopgate_the_helper_measures_and_prints(checkout):
+    env = {"PYTHONPATH": flopgate_bench.__file__.rpartition("/")[0]}
+
+    done = subprocess.run(
+        [sys.executable, "-S", "bench.py"], env=env, capture_output=True, text=True, check=True
+    )
+
+    assert done.stdout == "<b>kernel</b>: 1000 us\n"
