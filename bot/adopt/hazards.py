@@ -19,6 +19,7 @@ _HAZARDS = {
     "stops or removes all containers": (
         rf"{_LIST_ALL}|\b(?:systemctl +(?:restart|stop) +docker|service +docker +restart)"
     ),
+    "may get every GPU, since sudo takes its own docker": rf"\bsudo +(?:-\w+ +)*{_DOCKER}run\b",
     "prunes Docker's data": r"\b(?:docker|podman) +\w+ +prune\b",
     "kills processes by name or by the GPU that they use": (
         r"\b(?:pkill(?! +(?:-\w+ +)?-P)|killall)\b|\bfuser\b.* -\w*k"

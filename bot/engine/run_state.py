@@ -8,7 +8,12 @@ from bot.engine.services import ReconcileContext
 from bot.github.client import GitHubError
 from bot.model import CachedRead, CommitChecks, PullRequest, Run, Snapshot, WorkflowRun
 from bot.pipeline.schema import PIPELINE_PATH, Pipeline
-from bot.policy.actions.served_checks import counts_for, current_views, without_refusals
+from bot.policy.actions.served_checks import (
+    counts_for,
+    current_views,
+    without_others_refusals,
+    without_refusals,
+)
 from bot.policy.actions.served_jobs import ServedState
 from bot.policy.pipeline_source import parse_cached, pipeline_of
 from bot.policy.run_state import RunState
@@ -54,7 +59,8 @@ async def load_run_state(
         snapshot = replace(snapshot, cooldown_until=await _cooldown_until(context, run, resolver))
     if any(job.wait_for for job in pipeline.jobs.values()):
         found = _reusable(cached_read, snapshot) or await _commit_checks(context, run.spec.head_sha)
-        snapshot = _with_checks(snapshot, found)
+        others = [each for each in on_head if not counts_for(each, subject)]
+        snapshot = _with_checks(snapshot, without_others_refusals(found, others, actions))
     notices = list(dict.fromkeys(resolver.problems))
     if run.spec.fork and PIPELINE_PATH in (run.spec.changed or []):
         notices.append(wording("fork_edit_ignored", path=PIPELINE_PATH))

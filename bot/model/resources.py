@@ -65,5 +65,3 @@ class Priority(IntEnum):
     MERGE_QUEUE = 0
     LABELLED = 1
     NORMAL = 2
-    REFUSAL = 3
-    """An Actions job that may not run, and is taken only to be refused."""

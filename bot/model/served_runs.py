@@ -101,6 +101,8 @@ class ServedRun(Value):
     rerun_at: float | None = None
     """When a rerun that is due is asked for, or asked for again."""
     rerun_sent_at: float | None = None
+    rerun_whole: bool | None = None
+    """Jobs skipped themselves for want of a label, and only a whole rerun brings those."""
     rerun_problem: str | None = None
     """Why GitHub refused the rerun."""
     jobs: list[ServedJob] = Field(default_factory=list)
@@ -112,6 +114,11 @@ class ServedRun(Value):
     def attempt(self) -> int:
         """A job's event may be the first news of a rerun."""
         return max([self.run.attempt if self.run else 1, *(j.job.run_attempt for j in self.jobs)])
+
+    def may_be_for(self, pull_number: int | None) -> bool:
+        """Pull requests can share a head, and only the hook learns which one a run is for."""
+        own = self.origin.pull_number if self.origin else None
+        return None in (own, pull_number) or own == pull_number
 
     @property
     def has_ended(self) -> bool:

@@ -19,6 +19,7 @@ PAIR_PRICE = 0.3
 """The same when the sides take turns. A case that is let go there gets no second chance."""
 LONG_SHOT = 4
 """How much more promise it takes to pursue a gain, to drop wild rounds or to overrule history."""
+WIDE_LIMIT = math.log(1.08)
 BEYOND_NOISE = math.log(2)
 """No noise in the suite excuses a loss this large when the rounds end."""
 
@@ -85,16 +86,17 @@ def plan_cases(
 ) -> list[CasePlan]:
     """A plan for each case. It rests on the first rounds, so that it never shifts afterwards.
 
-    Cases with a threshold are often the noisy ones. They have a budget of their own, so that they
+    Cases with a wide limit are often the noisy ones. They have a budget of their own, so that they
     do not blind the judge to the others.
     """
     limits = [EffectLimits.of(each, rules) for each in cases]
+    wide = [_has_wide_limit(*each) for each in zip(cases, limits, strict=True)]
     groups: dict[bool, list[Series]] = {False: [], True: []}
     noisy = {False: 0, True: 0}
-    for series, own in zip(cases, limits, strict=True):
-        if series.better and series.opening and min(map(min, series.pairs[: series.opening])) > 0:
-            groups[own.threshold is not None].append(series)
-            noisy[own.threshold is not None] += _is_noisy(series.pairs[: series.opening], own)
+    for series, own, key in zip(cases, limits, wide, strict=True):
+        if series.better and (opening := _opening(series)):
+            groups[key].append(series)
+            noisy[key] += _is_noisy(opening, own)
     # Where most cases are noisy, streaks of luck alone could use up the whole budget.
     streaks = max(judged, 2 * sum(noisy.values()))
     sampling = {}
@@ -105,11 +107,23 @@ def plan_cases(
     price = PAIR_PRICE if rules.interleaved else ROUND_PRICE
     known = {(n.case, n.metric): n.noise for n in rules.noise if n.interleaved == rules.interleaved}
     plans = []
-    for series, own in zip(cases, limits, strict=True):
-        key, noise = own.threshold is not None, known.get((series.case, series.metric))
+    for series, own, key in zip(cases, limits, wide, strict=True):
+        noise = known.get((series.case, series.metric))
         rivals = max(noisy[key], 1) - 0.5  # A case that is alone may ask on a slight hint.
         plans.append(CasePlan(own, sampling[key], price * rivals, groups[key], noise))
     return plans
+
+
+def _opening(series: Series) -> list[Pair]:
+    """The pairs of the first rounds, if they have logarithms."""
+    pairs = series.pairs[: series.opening]
+    return pairs if all(pair.base > 0 and pair.head > 0 for pair in pairs) else []
+
+
+def _has_wide_limit(series: Series, limits: EffectLimits) -> bool:
+    if limits.threshold is None or not (opening := _opening(series)):
+        return False
+    return limits.loss_limit(opening[0].base, rounding=False) > WIDE_LIMIT
 
 
 def _is_noisy(pairs: Sequence[Pair], limits: EffectLimits) -> bool:

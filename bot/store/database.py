@@ -80,6 +80,11 @@ class Store:
         """Its transactions lock the lease's subject, and fail once the lease is lost."""
         return replace(self, lease=lease)
 
+    @property
+    def without_lease(self) -> "Store":
+        """For another subject's row, which must not be locked while the lease's own is."""
+        return replace(self, lease=None)
+
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
         """Keep it short, and never nest two: SQLite has one connection."""

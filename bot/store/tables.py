@@ -288,6 +288,7 @@ served_runs = table(
     Column("cancel_sent_at", Double),
     Column("rerun_at", Double),
     Column("rerun_sent_at", Double),
+    Column("rerun_whole", Boolean),
     Column("rerun_problem", TextColumn),
 )
 

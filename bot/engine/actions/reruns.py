@@ -15,6 +15,7 @@ from bot.policy.actions.reruns import (
     listed_runs,
     needs_whole_rerun,
     reruns_for,
+    skipped_itself,
     was_gated_by_flopgate,
 )
 from bot.policy.run_state import RunState
@@ -58,7 +59,15 @@ class _RerunSender:
         for name, rerun in list(due.items()):
             if name not in runs:
                 continue
-            if is_overtaken(rerun, runs[name]) or self._is_needless(rerun):
+            if is_overtaken(rerun, runs[name]):
+                del due[name]
+            elif (
+                self._is_served(rerun)
+                and rerun.missed_gate
+                and skipped_itself(rerun, self.job, self.state.snapshot)
+            ):
+                await self._start_over(rerun)
+            elif self._is_needless(rerun) and runs[name].conclusion:
                 del due[name]
             elif runs[name].conclusion and self.context.clock() >= rerun.not_before:
                 await self._send(rerun, due)
@@ -72,6 +81,19 @@ class _RerunSender:
         async with self.context.store.transaction() as tx:
             result = Result(outcome=Outcome.MACHINE_FAULT, reason=reason)
             await tx.attempts.finish(self.attempt.id, result, self.context.clock())
+
+    async def _start_over(self, rerun: Rerun) -> None:
+        """The run is cancelled first, or its served jobs would run twice."""
+        [served] = [each for each in self.state.snapshot.served_runs if each.id == rerun.run.id]
+        async with self.context.store.transaction() as tx:
+            await tx.subjects.wake(served.subject_id, self.context.clock())
+            served = await tx.served_runs.get(served.subject_id)
+            if not served.rerun_whole and served.attempt == rerun.run.attempt:
+                await tx.served_runs.cancel(served)
+                await tx.served_runs.request_reruns(
+                    served.subject_id, [e.job.id for e in served.jobs]
+                )
+                await tx.served_runs.change(served.subject_id, rerun_whole=True)
 
     def _is_needless(self, rerun: Rerun) -> bool:
         """A gate that opens for served jobs reruns those that were refused, and no others."""

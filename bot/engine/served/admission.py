@@ -8,7 +8,7 @@ from bot.engine.served.live_pull import read_live_pull
 from bot.engine.served.queue import take
 from bot.engine.services import ReconcileContext, Services
 from bot.fleet.hosts import serves
-from bot.model import RUNNER_PREFIX, ActionsConfig, Attempt, LabelSet, Repository, ServedRun
+from bot.model import RUNNER_PREFIX, ActionsConfig, Attempt, LabelSet, Repository, Runner, ServedRun
 from bot.policy.actions.admission import RunCause, blocker_of, refusal_text
 from bot.policy.actions.served_jobs import ServedJobView, views_of
 from bot.protocol import Admission, JobOrigin
@@ -34,7 +34,7 @@ async def admit(services: Services, attempt: Attempt, origin: JobOrigin) -> Admi
     async with services.store.transaction() as tx:
         if subject_id:
             await tx.subjects.wake(subject_id, services.clock(), github_changed=False)
-            await tx.served_runs.change(subject_id, origin=origin)
+            await tx.served_runs.note_origin(subject_id, origin)
             served = await tx.served_runs.get(subject_id)
             views = views_of(served, config)
             view = next((each for each in views if each.record.attempt_id == attempt.id), None)
@@ -113,28 +113,39 @@ async def _judge(
     live = (
         await read_live_pull(context, cause, served.pull_number) if cause.is_about_a_pull else None
     )
+    if live and live.pull and served.origin and not served.origin.sha:
+        # A comment names no commit. No rerun of it may take a later one.
+        origin = served.origin.model_copy(update={"sha": live.pull.state.head_sha})
+        async with services.store.transaction() as tx:
+            await tx.served_runs.change(served.subject_id, origin=origin)
     if blocker := blocker_of(cause, live, label_set):
         return _refusal(refusal_text(blocker, live))
-    if not serves(runner.repositories, context.subject.repository.full_name):
-        return _misplacement(wording("misplaced_repository"))
-    if live and live.pull and live.pull.fork and not (runner.offer and runner.offer.fork_host_jobs):
-        return _misplacement(wording("misplaced_fork"))
-    if not _has_room(attempt, label_set):
-        return _misplacement(wording("misplaced_gpus"))
+    if attempt.task.actions.to_refuse:
+        return _refusal(wording("released_meanwhile"))
+    is_fork = bool(live and live.pull and live.pull.fork)
+    if code := _obstacle(runner, attempt, label_set, context.subject.repository, is_fork):
+        return Admission(state="machine_fault", reason=wording(code))
     return Admission(state="admitted")
 
 
-def _has_room(attempt: Attempt, label_set: LabelSet) -> bool:
-    """A runner also takes jobs that ask for only some of its labels."""
-    assert attempt.task
-    if label_set.gpus == "all":
-        return attempt.task.gpus == "all"
-    return len(attempt.gpus) >= label_set.gpus
+def _obstacle(
+    runner: Runner, attempt: Attempt, label_set: LabelSet, repository: Repository, is_fork: bool
+) -> str | None:
+    """A runner also takes jobs that ask for only some of its labels, and other repositories'."""
+    assert runner.offer and attempt.task
+    if not serves(runner.repositories, repository.full_name):
+        return "misplaced_repository"
+    if is_fork and not runner.offer.fork_host_jobs:
+        return "misplaced_fork"
+    if not {*map(str.casefold, label_set.runs_on)} <= {*map(str.casefold, runner.offer.labels)}:
+        return "misplaced_labels"
+    fits = (
+        attempt.task.gpus == "all"
+        if label_set.gpus == "all"
+        else len(attempt.gpus) >= label_set.gpus
+    )
+    return None if fits else "misplaced_gpus"
 
 
 def _refusal(reason: str) -> Admission:
     return Admission(state="refused", reason=reason)
-
-
-def _misplacement(reason: str) -> Admission:
-    return Admission(state="machine_fault", reason=reason)

@@ -17,11 +17,12 @@ async def read_live_pull(context: ReconcileContext, cause: RunCause, known: int 
             (cause.origin and cause.origin.pull_number)
             or (cause.sha and await tx.subjects.pull_with_head(repository_id, cause.sha))
             or known
+            or (cause.sha and await tx.subjects.pull_that_had(repository_id, cause.sha))
         )
     if not number:
         return live
     pull = await context.api.pulls.get(number)
-    async with context.store.transaction() as tx:
+    async with context.store.without_lease.transaction() as tx:
         subject = await tx.subjects.get(await tx.subjects.pull_request(repository_id, number, now))
         assert isinstance(subject, PullRequestSubject)
         # Its own reconcile settles the matter.

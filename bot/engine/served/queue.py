@@ -8,7 +8,6 @@ from bot.model import (
     Attempt,
     EventKind,
     JitRunner,
-    JobState,
     JobStatus,
     Phase,
     RunSpec,
@@ -24,6 +23,9 @@ from bot.store.database import Transaction
 LONGEST_JOB_SECONDS = 5 * 86400
 """GitHub's own limit. It also applies the job's `timeout-minutes`."""
 
+REFUSAL_RECHECKS = 6
+"""Times `settle_seconds`: how often a refusal that must wait for other jobs looks again."""
+
 Blockers = dict[int, JobStatus | None]
 """By job id."""
 
@@ -38,14 +40,20 @@ async def sync_queue(
 ) -> list[float]:
     """Returns when to look again. An attempt that has a machine is left to its registration."""
     now, wanted, moments = context.clock(), {}, []
+    going = (ServedState.QUEUED, ServedState.RUNNING)
+    # A refusal is a failure, for which `fail-fast` would cancel the admitted legs of its matrix.
+    has_admitted = any(each.state in going and not blockers[each.job.id] for each in views)
     for view in (each for each in views if each.state is ServedState.QUEUED):
-        blocker = blockers[view.job.id]
-        # The gate often opens soon, and a refused job has to wait for the end of its whole run.
-        held_until = view.record.seen_at + context.settings.actions_hold_seconds if blocker else 0
-        if (at := max(held_until, view.next_try_at)) > now:
+        task, at = _task(context, view, to_refuse=bool(blockers[view.job.id])), view.next_try_at
+        if blockers[view.job.id]:
+            # The gate often opens soon, and a refused job has to wait for the end of its whole run.
+            at = max(at, view.record.seen_at + context.settings.actions_hold_seconds)
+            if at <= now and (has_admitted or await could_take_another(tx, task)):
+                at = now + context.settings.settle_seconds * REFUSAL_RECHECKS
+        if at > now:
             moments.append(at)
         else:
-            wanted[view.job.id] = view, _task(context, view, to_refuse=blocker is not None)
+            wanted[view.job.id] = view, task
     unwanted = []
     for attempt in sorted(filter(is_untaken, served.attempts), key=lambda each: not each.runner):
         assert attempt.jit_runner and attempt.jit_runner.job_id
@@ -61,16 +69,13 @@ async def sync_queue(
     await tx.queue.prioritise(run_id, priority)
     for view, task in wanted.values():
         assert served.run
-        blocker = blockers[view.job.id]
-        # A job behind an optional gate keeps its run, and so the check, from ending.
-        can_wait = blocker is not None and blocker.state is not JobState.GATED_OFF
         entry = await queue_columns(
             tx,
             view.ref,
             task,
             context.subject.repository,
             author=served.run.actor,
-            priority=Priority.REFUSAL if can_wait else priority,
+            priority=priority,
             previous=next((each for each in reversed(view.attempts) if each.runner), None),
             now=now,
         )
@@ -79,6 +84,17 @@ async def sync_queue(
             run_id, view.ref, Phase.QUEUED, now, task=task, jit_runner=runner, **entry
         )
     return moments
+
+
+async def could_take_another(tx: Transaction, task: Task) -> bool:
+    """Whether a job that may run is waiting, and fits the labels of this runner without GPUs."""
+    assert task.actions
+    labels = {label.casefold() for label in task.actions.labels}
+    return any(
+        labels.issuperset(map(str.casefold, other.actions.labels))
+        for other in await tx.queue.first_actions_tasks(task.repository_id)
+        if other.actions and not other.actions.to_refuse
+    )
 
 
 async def take(
@@ -136,7 +152,8 @@ def _idle_runner(served: ServedRun, job_id: int | None, like: Task) -> Attempt |
 
 def _registration(task: Task) -> object:
     assert task.actions
-    return task.repository_id, task.actions.group, set(map(str.casefold, task.actions.labels))
+    labels = set(map(str.casefold, task.actions.labels))
+    return task.repository_id, task.actions.group, labels, task.actions.to_refuse
 
 
 def _is_same(one: Task | None, other: Task) -> bool:
@@ -161,7 +178,7 @@ def _task(context: ReconcileContext, view: ServedJobView, *, to_refuse: bool) ->
     return Task(
         requires=(SERVES_ACTIONS,),
         name=view.job.name,
-        job=JobSpec(exclusive=label_set.gpus == "all"),
+        job=JobSpec(exclusive=label_set.gpus == "all" and not to_refuse),
         env={},
         defaults=DefaultsSpec(),
         contexts={},
@@ -170,8 +187,8 @@ def _task(context: ReconcileContext, view: ServedJobView, *, to_refuse: bool) ->
         fork=bool(pull and pull.fork and not to_refuse),
         side=Side(name="head", label="head", sha=served.head_sha),
         base_sha="",
-        runs_on=label_set.runs_on,
-        gpus=label_set.gpus,
+        runs_on=[] if to_refuse else label_set.runs_on,
+        gpus=0 if to_refuse else label_set.gpus,
         timeout_seconds=LONGEST_JOB_SECONDS,
         actions=ActionsTask(labels=labels, group=label_set.group, to_refuse=to_refuse),
     )

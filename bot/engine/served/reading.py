@@ -2,6 +2,7 @@
 
 from bot.engine.actions.dispatch import LOST_SECONDS
 from bot.engine.live_state import REREADS
+from bot.engine.publishing.check_runs import COMFORTABLE_SHARE
 from bot.engine.services import ReconcileContext
 from bot.github.client import GitHubError
 from bot.model import ServedRun
@@ -11,7 +12,22 @@ SWEEPS_BETWEEN_READS = 5
 """For a run whose events seem to be arriving."""
 
 
-def next_read_at(served: ServedRun, settings: Settings) -> float | None:
+def next_read_at(context: ReconcileContext, served: ServedRun) -> float | None:
+    """A run with no served job is read only for a lost event, so not while requests are scarce."""
+    at, now = _doubted_from(served, context.settings), context.clock()
+    limit = context.github.rate_limit(context.subject.repository.installation_id)
+    if (
+        at is not None
+        and served.run
+        and not served.jobs
+        and limit
+        and limit.share_left(now) < COMFORTABLE_SHARE
+    ):
+        return max(at, limit.resets_at)
+    return at
+
+
+def _doubted_from(served: ServedRun, settings: Settings) -> float | None:
     if served.read_wanted or (served.run is None and not served.has_ended):
         return 0
     last, settle = served.read_at, settings.settle_seconds

@@ -28,7 +28,7 @@ async def reconcile_served_run(
             await tx.served_runs.cancel(served)
     if commands:
         await ignore_commands(commands, context, served.head_sha)
-    read_at = next_read_at(served, context.settings)
+    read_at = next_read_at(context, served)
     if config and read_at is not None and read_at <= context.clock():
         await read_run(context, served)
         async with context.store.transaction() as tx:
@@ -46,15 +46,15 @@ async def reconcile_served_run(
         moments: list[float | None] = [
             *await sync_queue(tx, context, served, views, blockers, config)
         ]
-        await _publish(tx, context, served, views, blockers)
     context.fleet.changed.notify()
+    await _publish(context, served, views, blockers)
 
-    queued = {each.job.id for each in views if each.state is ServedState.QUEUED}
+    queued = {e.job.id: not blockers[e.job.id] for e in views if e.state is ServedState.QUEUED}
     due = [e for e in views if e.state is ServedState.RERUN_DUE and not blockers[e.job.id]]
     moments.append(await sync_cancellation(context, served))
     moments.append(await sync_rerun(context, served, due))
     moments += await sync_registrations(context, served, queued)
-    moments.append(next_read_at(served, context.settings) if config else None)
+    moments.append(next_read_at(context, served) if config else None)
     return min((max(at, context.clock()) for at in moments if at is not None), default=None)
 
 
@@ -86,7 +86,7 @@ async def _refresh_pull(
     if last and _is_current(last, served, context):
         return
     live = await read_live_pull(context, cause, served.pull_number)
-    was_wanted = last and last.pull and not cause.outdated_by(last.pull)
+    was_wanted = bool(last and last.pull and not cause.outdated_by(last.pull))
     outdated = live.pull and cause.outdated_by(live.pull)
     async with context.store.transaction() as tx:
         await tx.served_runs.change(
@@ -95,6 +95,9 @@ async def _refresh_pull(
             pull_number=live.pull and live.pull.number,
             follows_pull=not outdated,
         )
+        if live.pull and live.pull.state.head_sha != served.head_sha and served.attempt == 1:
+            former = await tx.subjects.pull_that_had(context.subject.repository.id, served.head_sha)
+            was_wanted |= former == live.pull.number
         # Only on a change that was seen, since a read may not show the run's commit yet.
         if was_wanted and outdated and cause.run.event in PULL_EVENTS:
             await tx.served_runs.cancel(served)
@@ -137,7 +140,6 @@ async def _stop_blocked(
 
 
 async def _publish(
-    tx: Transaction,
     context: ReconcileContext,
     served: ServedRun,
     views: list[ServedJobView],
@@ -151,10 +153,14 @@ async def _publish(
     }
     rows = [row_of(view, unended.get(view.job.id)) for view in views]
     jobs = [JobSummary.of(row) for row in rows + rest_of(served, rows)]
-    record = await tx.pages.run(await run_for(tx, served, context.clock()))
-    if record and record.jobs != jobs:
-        await tx.runs.report(record.id, [], jobs)
+    async with context.store.transaction() as tx:
+        record = await tx.pages.run(await run_for(tx, served, context.clock()))
+    if record is None or record.jobs == jobs:
+        return
+    async with context.store.without_lease.transaction() as tx:  # First, so that none is lost.
         await tx.subjects.wake_commit(
             context.subject.repository.id, served.head_sha, context.clock()
         )
-        context.wakeup.notify()
+    context.wakeup.notify()
+    async with context.store.transaction() as tx:
+        await tx.runs.report(record.id, [], jobs)

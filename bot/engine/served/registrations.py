@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 import structlog
 
 from bot.engine.actions.dispatch import LOST_SECONDS
+from bot.engine.served.queue import could_take_another
 from bot.engine.services import ReconcileContext, Services
 from bot.github.client import GitHubClient, GitHubError
 from bot.github.runners import DEFAULT_GROUP_ID, PERMISSIONS, SelfHostedRunners
@@ -37,6 +38,8 @@ async def release_for(services: Services, attempt: Attempt, platform: Platform) 
 async def register(services: Services, attempt: Attempt) -> JitConfig:
     """The intent is stored first, so that a registration whose answer is lost is still removed."""
     assert attempt.task and attempt.task.actions and attempt.jit_runner
+    if attempt.task.actions.to_refuse:
+        await _withdraw_if_risky(services, attempt)
     runners, name = await _runners(services, attempt), RUNNER_PREFIX + attempt.id
     _take_turn(runners.client, services.clock())
     group_id = await _group_id(runners, attempt.task.actions.group)
@@ -48,16 +51,37 @@ async def register(services: Services, attempt: Attempt) -> JitConfig:
     return JitConfig(encoded=registration.encoded_jit_config)
 
 
+async def _withdraw_if_risky(services: Services, attempt: Attempt) -> None:
+    """A job that may run has been queued while this refusal waited for a machine."""
+    assert attempt.task
+    async with services.store.transaction() as tx:
+        if is_risky := await could_take_another(tx, attempt.task):
+            await tx.subjects.wake_run(
+                (await tx.attempts.locked(attempt.id)).run_id, services.clock()
+            )
+            await tx.attempts.withdraw([attempt.id], wording("unwanted"), services.clock())
+    if is_risky:
+        services.fleet.changed.notify()
+        raise RegistrationError(wording("unwanted"))
+
+
 async def sync_registrations(
-    context: ReconcileContext, served: ServedRun, queued: set[int]
+    context: ReconcileContext, served: ServedRun, queued: dict[int, bool]
 ) -> list[float]:
-    """Ends idle runners, and removes what ended ones left. Returns when to look again."""
+    """Ends idle runners, and removes what ended ones left. Returns when to look again.
+
+    `queued` says of each job that wants a runner whether it may run.
+    """
     moments = []
     for attempt in served.attempts:
         if not (jit := attempt.jit_runner):
             continue
         if attempt.phase is Phase.RUNNING and not jit.taken:
-            moments.append(await _end_if_idle(context, attempt, wanted=jit.job_id in queued))
+            assert attempt.task and attempt.task.actions
+            wanted = jit.job_id in queued and not (
+                attempt.task.actions.to_refuse and queued[jit.job_id]
+            )
+            moments.append(await _end_if_idle(context, attempt, wanted=wanted))
         elif attempt.phase is Phase.DONE and attempt.in_actions:
             # GitHub itself drops a runner that has reported the end of its job.
             has_reported = attempt.outcome is not Outcome.MACHINE_FAULT and not attempt.is_reset

@@ -52,9 +52,12 @@ async def sync_rerun(
     await _change(context, rerun_at=now + LOST_SECONDS, rerun_sent_at=now)
     actions = context.api.actions
     try:
-        if has_failed_jobs(served.run) and all(each.job.state != "success" for each in due):
+        have_failed = has_failed_jobs(served.run) and all(
+            each.job.state != "success" for each in due
+        )
+        if have_failed and not served.rerun_whole:
             await actions.rerun(served.id)
-        elif sum(each.record.rerun_requested for each in due) > 1:
+        elif served.rerun_whole or sum(each.record.rerun_requested for each in due) > 1:
             await actions.rerun(served.id, whole=True)
         else:
             await actions.rerun_job(due[0].job.id)
@@ -76,10 +79,12 @@ async def _newer(context: ReconcileContext, served: ServedRun) -> list[ServedRun
         return []
     async with context.store.transaction() as tx:
         others = await tx.served_runs.on_commit(context.subject.repository.id, served.head_sha)
-    same = served.run.workflow, served.run.event
-    return [
-        e for e in others if e.id > served.id and e.run and (e.run.workflow, e.run.event) == same
-    ]
+    same, number = (
+        (served.run.workflow, served.run.event),
+        served.origin.pull_number if served.origin else None,
+    )
+    later = (each for each in others if each.id > served.id and each.may_be_for(number))
+    return [each for each in later if each.run and (each.run.workflow, each.run.event) == same]
 
 
 async def _change(context: ReconcileContext, **values: object) -> None:

@@ -8,7 +8,7 @@ from bot.model import ActionsJob, Attempt, Rerun, Snapshot, WorkflowRun
 from bot.pipeline.job import Job
 from bot.pipeline.schema import Gate
 from bot.policy.actions.served_jobs import views_of
-from bot.policy.actions.wait_for import AwaitedCheck
+from bot.policy.actions.wait_for import START_GRACE_SECONDS, AwaitedCheck, in_run, may_have_needed
 from bot.policy.actions.workflow_jobs import UNSUCCESSFUL
 
 
@@ -28,12 +28,26 @@ def was_gated_by_flopgate(
 ) -> bool:
     """Its jobs reached Flopgate's machines, so the workflow did not wait for the label itself."""
     return any(
-        (gate and view.label_set.gate == gate)
-        or any(view.job.name == each or fnmatchcase(view.job.name, each) for each in job.wait_for)
+        (gate and view.label_set.gate == gate) or _is_awaited(view.job.name, job)
         for served in snapshot.served_runs
         if served.id == run.id
         for view in views_of(served, snapshot.actions)
     )
+
+
+def skipped_itself(rerun: Rerun, job: Job, snapshot: Snapshot) -> bool:
+    """Whether an awaited job was skipped before the gate opened, and not for a need that failed."""
+    own = in_run(snapshot.commit_checks.checks if snapshot.commit_checks else [], rerun.run)
+    failed = [check for check in own if check.state == "failed"]
+    return any(
+        check.ended_at <= rerun.not_before + START_GRACE_SECONDS and _is_awaited(check.name, job)
+        for check in own
+        if check.state == "skipped" and not any(may_have_needed(check, each) for each in failed)
+    )
+
+
+def _is_awaited(name: str, job: Job) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in job.wait_for)
 
 
 def needs_whole_rerun(rerun: Rerun, jobs: list[ActionsJob]) -> bool:

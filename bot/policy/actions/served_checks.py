@@ -1,10 +1,11 @@
 """What a commit's served jobs mean for its check: rows of their own, and what `wait-for` sees."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from bot.model import (
+    ActionsConfig,
     CommitChecks,
     EventKind,
     JobState,
@@ -31,8 +32,7 @@ def counts_for(served: ServedRun, subject: Subject) -> bool:
         ref = subject.ref_event.tag or subject.ref_event.branch
         is_tested = subject.event in (EventKind.PUSH, EventKind.MERGE_GROUP)
         return is_tested and (served.run.event, served.run.head_branch) == (subject.event, ref)
-    number = served.origin and served.origin.pull_number
-    return served.run.event in PULL_EVENTS and number in (None, subject.number)
+    return served.run.event in PULL_EVENTS and served.may_be_for(subject.number)
 
 
 def served_rows(snapshot: Snapshot, taken_names: Collection[str]) -> list[PlannedJob]:
@@ -93,7 +93,7 @@ def without_refusals(found: CommitChecks, snapshot: Snapshot) -> CommitChecks:
         elif not unsettled:
             continue
         elif current.isdisjoint(view.job.id for view in unsettled):
-            found = _without_run(found, served)
+            found = _without_replaced(found, served, {view.job.id for view in unsettled})
         elif all(each and each.state is JobState.GATED_OFF for each in blockers):
             found = _with_skipped(found, served, {view.job.id for view in unsettled})
         else:
@@ -101,11 +101,28 @@ def without_refusals(found: CommitChecks, snapshot: Snapshot) -> CommitChecks:
     return found
 
 
-def _without_run(found: CommitChecks, served: ServedRun) -> CommitChecks:
-    """A newer run has the refused jobs, so this one is not run again."""
+def without_others_refusals(
+    found: CommitChecks, others: Iterable[ServedRun], config: ActionsConfig | None
+) -> CommitChecks:
+    """Another pull request with the same head has its own gate, and its own refused runs."""
+    for served in others:
+        refused = {view.job.id for view in views_of(served, config) if view.was_refused}
+        if refused and served.run and served.run.event in PULL_EVENTS:
+            found = _without_replaced(found, served, refused)
+    return found
+
+
+def _without_replaced(found: CommitChecks, served: ServedRun, job_ids: set[int]) -> CommitChecks:
+    """Another run has these jobs, so this one is not run again. Its other failures still count."""
     assert served.run
     own = in_run(found.checks, served.run)
-    checks = [check for check in found.checks if check not in own]
+    reported = {
+        check.name for check in found.checks if check not in own and check.state != "skipped"
+    }
+    kept = [
+        c for c in own if c.state == "failed" and c.id not in job_ids and c.name not in reported
+    ]
+    checks = [check for check in found.checks if check not in own or check in kept]
     runs = [run for run in found.runs if run.id != served.id]
     return found.model_copy(update={"checks": checks, "runs": runs})
 

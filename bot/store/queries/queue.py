@@ -1,4 +1,4 @@
-"""The queue, by resource request and in order. Nothing here reads a task."""
+"""The queue, by resource request and in order. The scheduler's queries read no task."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,6 +7,7 @@ from sqlalchemy import Select, bindparam, exists, func, select, update
 
 from bot.model import JobRef, Phase, Value
 from bot.model.resources import AntiAffinity, Priority, ResourceRequest
+from bot.protocol import Task
 from bot.store.queries.base import Queries
 from bot.store.tables import (
     attempts,
@@ -19,6 +20,7 @@ from bot.store.tables import (
 )
 
 KEPT_DURATIONS = 10
+SAMPLED_TASKS = 64
 
 _QUEUED = attempts.c.phase == Phase.QUEUED
 _ORDER = (attempts.c.priority, attempts.c.virtual_time, attempts.c.place)
@@ -73,6 +75,15 @@ class Queue(Queries):
             QueueEntry, _entries().filter_by(resources_id=resources_id).limit(length)
         )
 
+    async def first_actions_tasks(self, repository_id: int) -> list[Task]:
+        """Some of those that wait for each kind of machine."""
+        own = select(*resource_requests.c["id", "resources"]).filter_by(repository_id=repository_id)
+        tasks = []
+        for row in (each for each in await self._rows(own) if each["resources"].for_actions):
+            queued = select(attempts.c.task).where(_QUEUED).filter_by(resources_id=row["id"])
+            tasks += await self._values(queued.order_by(*_ORDER).limit(SAMPLED_TASKS))
+        return [task for task in tasks if task]
+
     async def entries(self) -> list[QueueEntryDetails]:
         own = attempts.c["run_id", "job", "author", "estimate", "estimate_at"]
         return await self._all(
@@ -95,8 +106,7 @@ class Queue(Queries):
         return row["virtual_time"], row["backlog_ends"]
 
     async def prioritise(self, run_id: int, priority: Priority) -> bool:
-        kept = [priority, Priority.REFUSAL]
-        others = update(attempts).where(_QUEUED, attempts.c.priority.not_in(kept))
+        others = update(attempts).where(_QUEUED, attempts.c.priority != priority)
         return await self._change(others.filter_by(run_id=run_id).values(priority=priority))
 
     async def set_estimates(self, estimates: Mapping[str, str], now: float) -> None:

@@ -15,6 +15,7 @@ from bot.model import (
     ServedRun,
     WorkflowRun,
 )
+from bot.protocol import JobOrigin
 from bot.store.queries.base import Queries, lookup
 from bot.store.queries.subjects import Subjects
 from bot.store.tables import attempts, repositories, runs, served_jobs, served_runs
@@ -47,10 +48,15 @@ class ServedRuns(Queries):
             return False
         if known and (run.attempt, run.conclusion) == (known.attempt, known.conclusion):
             return False
-        afresh = ("cancel_sent_at", "rerun_at", "rerun_sent_at", "rerun_problem")
+        afresh = ("cancel_sent_at", "rerun_at", "rerun_sent_at", "rerun_whole", "rerun_problem")
         is_rerun = known and run.attempt > known.attempt
         await self.change(subject_id, run=run, **dict.fromkeys(afresh if is_rerun else ()))
         return True
+
+    async def note_origin(self, subject_id: int, origin: JobOrigin) -> None:
+        """Every job and attempt of a run has the same event, so the first account stands."""
+        unknown = update(served_runs).filter_by(subject_id=subject_id, origin=None)
+        await self._change(unknown.values(origin=origin))
 
     async def note_job(
         self, subject_id: int, job: ActionsJob, config: ActionsConfig, now: float
@@ -120,7 +126,7 @@ class ServedRuns(Queries):
         jobs = update(served_jobs).filter_by(subject_id=served.subject_id)
         await self._change(jobs.values(rerun_requested=False))
         attempt = served.attempt + (served.rerun_sent_at is not None)
-        await self.change(served.subject_id, cancelled_attempt=attempt)
+        await self.change(served.subject_id, cancelled_attempt=attempt, rerun_whole=None)
 
     async def change(self, subject_id: int, **values: Any) -> None:
         await self._change(update(served_runs).filter_by(subject_id=subject_id).values(values))

@@ -58,6 +58,19 @@ class Subjects(Queries):
         )
         return max(((row["last_seen"].open, int(row["key"])) for row in rows), default=(0, None))[1]
 
+    async def pull_that_had(self, repository_id: int, sha: str) -> int | None:
+        """The number of a pull request whose run of this commit has been superseded."""
+        replaced = (
+            select(subjects.c.key)
+            .join(runs)
+            .where(runs.c.head_sha == sha, runs.c.superseded.is_not(None))
+        )
+        own = (subjects.c.repository_id == repository_id) & (
+            subjects.c.event == EventKind.PULL_REQUEST
+        )
+        key = await self._value(replaced.where(own).order_by(runs.c.id.desc()).limit(1))
+        return int(key) if key else None
+
     async def start(
         self, repository_id: int, event: EventKind, key: str, ref_event: RefEvent, now: float
     ) -> bool:

@@ -1,5 +1,7 @@
 """What the job-started hook admits, and what becomes of a job that it refuses."""
 
+import json
+
 import pytest
 
 from bot.devtools.fake_github import runner_jobs
@@ -251,3 +253,46 @@ async def test_a_new_commit_cancels_the_run_of_the_old_one(site, adopt, machine)
     await machine.run_job()
     await pull.check("success")
     assert requests_to(site, "/cancel") == [202]
+
+
+async def test_a_job_never_starts_on_a_machine_that_its_entry_excludes(site, adopt, machine):
+    entries = [
+        {"labels": ["self-hosted", "a"], "runs-on": ["release"]},
+        {"labels": ["self-hosted", "a", "b"]},
+    ]
+    wide = job(**{"runs-on": ["self-hosted", "a", "b"]})
+    await adopt(
+        workflow({"publish": job("a"), "test": wide}),
+        json.dumps({"version": 1, "actions-runners": entries}),
+    )
+    await site.open_pull_request(CHANGE)
+
+    answer = await (await machine.listen()).take(jobs_of(site)["publish"])
+
+    assert (answer.state, "lacks its entry's runs-on" in answer.reason) == ("machine_fault", True)
+
+
+async def test_an_old_commits_run_is_cancelled_when_its_gpu_jobs_appear(site, adopt):
+    await adopt(workflow({"pack": job("elsewhere"), "test": job(needs="pack")}))
+    pull = await site.open_pull_request(CHANGE)
+    await pull.command("/run-ci")
+    await pull.push({"kernel.py": "2"})
+    await pull.check("queued")
+
+    runner_jobs.finish_job(site.github.state, jobs_of(site, 0)["pack"])
+
+    await reached(site, lambda: jobs_of(site, 0)["pack"].run.conclusion == "cancelled")
+
+
+async def test_approving_a_later_commit_does_not_replay_a_refused_comment(site, adopt, machine):
+    await adopt(workflow({"bench": job("whole")}, on="issue_comment"))
+    pull = await site.open_pull_request(CHANGE, by="outsider")
+    await pull.comment("Please measure this.")
+    await machine.refusal()
+    await pull.push({"kernel.py": "2"})
+    await pull.check("action_required")
+
+    await pull.command(f"/ok-to-test {pull.sha}")
+    await site.settled()
+
+    assert requests_to(site, "rerun-failed-jobs") == []

@@ -3,6 +3,7 @@
 import pytest
 
 from bot.devtools.fake_github import runner_jobs
+from bot.fleet.views import queue_view
 from bot.protocol import Outcome
 from bot.runner.errors import CancelledByServerError
 from tests.support.actions import requests_to
@@ -244,4 +245,69 @@ async def test_a_skipped_job_is_no_reason_to_rerun_the_passed_ones(site, adopt, 
     await pull.command("/rerun-failed-ci")
 
     assert [await machine.run_job(), await machine.run_job()] == ["test-2", "test-3"]
+    await pull.check("success")
+
+
+async def test_a_newer_run_that_skips_a_failed_job_does_not_erase_the_failure(site, adopt, machine):
+    labelled = {"pull_request": {"types": ["opened", "labeled"]}}
+    await adopt(workflow({"test": job(), "test-cpu": job("elsewhere")}, on=labelled))
+    pull, state = await site.open_pull_request({"kernel.py": "1"}), site.github.state
+    await machine.refusal()
+    runner_jobs.finish_job(state, jobs_of(site)["test-cpu"], "failure")
+
+    await pull.command("/run-ci")
+    runner_jobs.finish_job(state, jobs_of(site, 1)["test-cpu"], "skipped")
+    await machine.run_job()
+
+    await pull.check("failure", says="The check test")
+
+
+async def test_a_job_that_skipped_itself_for_want_of_the_label_is_run(site, adopt, machine):
+    await site.restart_server(actions_hold_seconds=3600)
+    await adopt(workflow({"test": job(), "test-full": job("elsewhere")}))
+    pull, state = await site.open_pull_request({"kernel.py": "1"}), site.github.state
+    runner_jobs.finish_job(state, jobs_of(site)["test-full"], "skipped")
+    await site.settled()
+
+    await pull.command("/run-ci")
+    await reached(site, lambda: jobs_of(site)["test"].run_attempt == 2)
+    await machine.run_job()
+    runner_jobs.finish_job(state, jobs_of(site)["test-full"], "failure")
+
+    await pull.check("failure")
+    assert requests_to(site, "generate-jitconfig") == [201]
+
+
+async def test_a_held_leg_is_refused_without_gpus_and_only_after_the_admitted_ones(
+    site, adopt, start_machine
+):
+    await site.restart_server(actions_hold_seconds=3600)
+    await adopt(workflow({"test": job(), "test-big": job("h100-2")}))
+    pull = await opened(site)
+    await site.restart_server(actions_hold_seconds=0)
+    machine = await start_machine(gpus=1)
+    admitted = await machine.start_job()
+    await pull.check("in_progress")
+    assert await queue_view(site.services.store, site.services.clock()) == []
+
+    await admitted.end()
+    refusing = await machine.listen()
+
+    assert (refusing.assignment.gpus, (await refusing.take()).state) == ([], "refused")
+    await pull.check("success")
+
+
+async def test_a_pull_request_that_shares_its_head_gets_its_own_rerun(site, adopt, machine):
+    await adopt(TEST)
+    await site.push({}, "release", start="main")
+    pull = await site.open_pull_request({"kernel.py": "1"})
+    await machine.refusal()
+    body = {"title": "The same", "head": pull.branch, "base": "release"}
+    other = await site.api("POST", "pulls", body, by="writer")
+    await machine.refusal()
+    await site.api("PATCH", f"pulls/{other['number']}", {"state": "closed"})
+
+    await pull.command("/run-ci")
+    await machine.run_job()
+
     await pull.check("success")

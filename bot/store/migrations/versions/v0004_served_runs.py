@@ -26,6 +26,7 @@ def upgrade() -> None:
         required("head_sha", sa.Text(), index=True),
         sa.Column("pull_number", INTEGER, index=True),
         required("read_at", sa.Double()),
+        sa.Column("rerun_whole", sa.Boolean()),
         *(required(name, sa.Boolean()) for name in ("follows_pull", "read_wanted")),
         *(required(name, INTEGER) for name in ("confirmed_attempt", "cancelled_attempt")),
         *(sa.Column(name, sa.Text()) for name in ("run", "origin", "live_pull", "rerun_problem")),
