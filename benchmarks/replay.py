@@ -2,6 +2,8 @@
 
 import json
 import math
+import os
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import click
@@ -25,7 +27,7 @@ SLOWDOWNS = (0.03, 0.05, 0.10)
 SIMULATED_SLOWDOWNS = (0.05, 0.20)
 CUT_SHORT_SLOWDOWNS = (0.20, 0.50)
 TRIALS = 1000
-QUICK_TRIALS = 500
+QUICK_TRIALS = 400
 QUICK_SLOWED_TRIALS = 160
 """A trial with a slowdown takes many more rounds, and so most of the time."""
 
@@ -87,11 +89,13 @@ def main(
 def _print_json(rule: Rule, runs: list[Run], trials: int | None, seed: int) -> None:
     cases = len(runs[0])
     slowed = trials or math.ceil(QUICK_SLOWED_TRIALS / cases) * cases  # Each case equally often.
-    result = score(rule, runs, trials or QUICK_TRIALS, SLOWDOWNS, seed, slowed)
+    with ProcessPoolExecutor(min(os.cpu_count() or 1, len(SLOWDOWNS) + 1)) as pool:
+        unchanged = pool.submit(score, rule, runs, trials or QUICK_TRIALS, (), seed)
+        slower = {by: pool.submit(score, rule, runs, 1, (by,), seed, slowed) for by in SLOWDOWNS}
     figures = {
-        "false_alarms": round(result.false_alarms, 4),
-        "rounds": round(result.rounds, 2),
-        "caught": {f"{100 * by:.0f}": round(share, 4) for by, share in result.caught.items()},
+        "false_alarms": round(unchanged.result().false_alarms, 4),
+        "rounds": round(unchanged.result().rounds, 2),
+        "caught": {f"{100 * by:.0f}": round(slower[by].result().caught[by], 4) for by in slower},
     }
     click.echo(json.dumps(figures))
 

@@ -38,7 +38,7 @@ class CasePlan:
         losses, trend = evidence.paired.losses, evidence.trend
         if trend.loss <= max(NEAR_LIMIT * limit, limit - evidence.paired.error):
             return False
-        if losses[0] > max(limit, statistics.LARGE_CHANGE):
+        if losses[0] > max(limit, statistics.LARGE_CHANGE, min(LONG_SHOT * limit, BEYOND_NOISE)):
             return True
         # A few wild rounds on top of a steady loss make it look like noise.
         wild = statistics.low_outliers([-each for each in reversed(losses)])

@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from bot.results import Comparison, Measurement, Round, Rules, Threshold, compare
+from bot.results import CaseResult, Comparison, Measurement, Round, Rules, Threshold, compare
+from bot.results.model import CaseNoise
+from bot.results.noise import usual_noise
 
 
 def time(value, case="a", unit="us", **rest):
@@ -486,3 +488,125 @@ def test_the_repetition_that_completed_least_counts():
     head = [time(100, completed=400), time(100, completed=100)]
 
     assert verdicts(settle(steady([time(100, completed=400)], head))) == ["broken"]
+
+
+def noisy_suite(seed, spreads, slowdown=1.0, **rules):
+    """Runs only the cases in doubt. The first case is the one that is slowed."""
+    chance, rounds = random.Random(seed), []
+    wanted = list(spreads)
+
+    def side(factor):
+        factors = dict.fromkeys(list(spreads)[:1], factor)
+        return [
+            time(factors.get(case, 1) * math.exp(chance.gauss(0, spreads[case])), case)
+            for case in wanted
+        ]
+
+    while wanted:
+        rounds.append(Round(base=side(1), head=side(slowdown)))
+        comparison = compare(rounds, Rules(**rules))
+        wanted = comparison.in_doubt
+    return comparison
+
+
+def test_noisy_cases_with_a_wide_threshold_cost_few_pairs_and_blind_nothing():
+    spreads = {f"gpu{n}": 0.005 for n in range(12)} | {f"host{n}": 0.05 + n / 44 for n in range(12)}
+    rules = {"interleaved": True, "thresholds": [Threshold(cases="host*", percent=10)]}
+
+    unchanged = [noisy_suite(seed, spreads, **rules) for seed in range(40)]
+    slowed = [noisy_suite(seed, spreads, 1.04, **rules) for seed in range(10)]
+
+    assert all(each.interleaved and not each.why_no_pass("main") for each in unchanged)
+    assert sum(each.rounds for each in unchanged) / 40 < 4
+    assert {verdicts(each)[0] for each in slowed} == {"regressed"}
+
+
+def test_a_noisy_case_among_many_is_still_caught_when_it_doubles():
+    spreads = {f"case{n}": 0.12 for n in range(30)}
+
+    assert {verdicts(noisy_suite(seed, spreads, 2))[0] for seed in range(10)} == {"regressed"}
+
+
+def test_a_wild_round_at_head_hides_no_small_slowdown_in_a_noisy_suite():
+    def noisy(values):
+        return [time(value, f"case{n}") for n, value in enumerate(values * 10)]
+
+    rounds = [
+        Round(base=[time(100), *noisy([100, 110])], head=[time(head), *noisy(others)])
+        for head, others in ((104, [110, 100]), (170, [90, 120]), (104.2, [100, 110]))
+    ]
+
+    assert compare(rounds).in_doubt == ["a"]
+
+
+class TestWhenTimeRunsOutInASuiteThatSwings:
+    @staticmethod
+    def fails(bases, heads, **rules):
+        rounds = [
+            Round(base=[time(base), time(other, "b")], head=[time(head), time(150, "b")])
+            for base, head, other in zip(bases, heads, (100, 170, 160), strict=True)
+        ]
+        return bool(compare(rounds, Rules(**rules), final=True).why_no_pass("main"))
+
+    @pytest.mark.parametrize("thresholds", [[], [Threshold(percent=10)]])
+    def test_a_loss_within_the_swings_passes(self, thresholds):
+        assert not self.fails((100, 150, 110), (140, 190, 160), thresholds=thresholds)
+
+    def test_a_steady_loss_fails(self):
+        assert self.fails((100, 100.5, 100), (120, 120, 120.5))
+
+    def test_a_loss_of_twice_the_time_fails(self):
+        assert self.fails((100, 400, 110), (250, 900, 500))
+
+
+def known(noise, cases=("a",), interleaved=False):
+    return [
+        CaseNoise(case=case, metric="time", interleaved=interleaved, noise=noise) for case in cases
+    ]
+
+
+class TestHistory:
+    def test_a_result_states_the_noise_of_one_round(self):
+        chance = random.Random(0)
+        pairs = [(chance.gauss(100, 2), chance.gauss(100, 2)) for _ in range(200)]
+
+        assert judge(*pairs).cases[0].noise == pytest.approx(0.02 * math.sqrt(2), rel=0.15)
+        assert judge(*pairs[:2]).cases[0].noise is None
+
+    def test_lets_go_of_a_weak_hint_but_only_for_the_same_way_of_measuring(self):
+        rounds = [
+            Round(base=[time(base, c) for c in "abc"], head=[time(head, c) for c in "abc"])
+            for base, head in ((100, 107), (108, 104), (96, 104))
+        ]
+
+        assert compare(rounds).in_doubt == ["a", "b", "c"]
+        assert compare(rounds, Rules(noise=known(0.15))).in_doubt == ["b", "c"]
+        assert compare(rounds, Rules(noise=known(0.15, interleaved=True))).in_doubt == [
+            "a",
+            "b",
+            "c",
+        ]
+
+    @pytest.mark.parametrize("noise", [1e-9, 0.01, 0.05, 0.1, 0.17, 5])
+    @pytest.mark.parametrize(("spread", "slowdown"), [(0.005, 1.05), (0.05, 1.3)])
+    def test_hides_no_clear_slowdown_whatever_it_says(self, noise, spread, slowdown):
+        spreads = dict.fromkeys("abcd", spread)
+
+        for seed in range(10):
+            assert noisy_suite(seed, spreads, slowdown, noise=known(noise, spreads)).failed
+
+    @pytest.mark.parametrize("noise", [0.005, 0.03])
+    def test_raises_no_alarm_on_a_machine_that_became_noisier(self, noise):
+        spreads = dict.fromkeys("abcdefgh", 0.05)
+
+        for seed in range(30):
+            assert not noisy_suite(seed, spreads, noise=known(noise, spreads)).why_no_pass("main")
+
+    def test_is_the_median_of_three_or_more_runs_of_one_kind(self):
+        def run(noise, interleaved=False):
+            case = CaseResult(case="a", metric="time", verdict="unchanged", noise=noise)
+            return Comparison(cases=[case], rounds=3, interleaved=interleaved)
+
+        runs = [run(0.01), run(0.9), run(None), run(0.02), run(0.5, True), run(0.5, True)]
+
+        assert usual_noise(runs) == known(0.02)

@@ -13,7 +13,14 @@ from bot.results.statistics import (
     critical_value,
     low_outliers,
 )
-from tests.support.judge_trials import H100, flopgate, load_recording, score
+from tests.support.judge_trials import (
+    H100,
+    RECORDINGS,
+    flopgate,
+    flopgate_for,
+    load_recording,
+    score,
+)
 from tests.support.noise import SCENARIOS
 
 
@@ -109,3 +116,28 @@ def test_cases_that_flip_between_two_speeds_seldom_raise_an_alarm():
     runs = SCENARIOS["every case flips between speeds 14% apart"].record(runs=600)
 
     assert score(flopgate, runs, trials=20, slowdowns=()).false_alarms == 0
+
+
+@pytest.mark.slow
+def test_the_judge_meets_its_targets_on_pairs_that_took_turns():
+    runs = load_recording(RECORDINGS / "h100_lockstep.csv")
+
+    result = score(flopgate_for(runs), runs, trials=80, slowdowns=(0.03, 0.05))
+
+    assert result.false_alarms <= 0.01
+    assert result.caught[0.03] >= 0.85
+    assert result.caught[0.05] >= 0.95
+    assert result.rounds <= 4
+
+
+@pytest.mark.parametrize("rounds", [3, 4, 5])
+def test_launch_bound_cases_do_not_fail_a_run_that_is_cut_short(rounds):
+    runs = load_recording(RECORDINGS / "h200_liger.csv")
+
+    assert score(flopgate_for(runs, rounds), runs, trials=50, slowdowns=()).false_alarms == 0
+
+
+def test_of_several_timers_the_queued_one_is_replayed():
+    runs = load_recording(RECORDINGS / "h200_liger_lockstep.csv")
+
+    assert (len(runs), runs[0]["torch/forward/1024"]) == (12, pytest.approx(18.064))

@@ -40,13 +40,13 @@ async def test_only_the_default_branch_on_the_same_gpus_writes_it(idle_repo, sen
     async def push(number):
         await repo.check(await repo.push({"a.py": str(number)}), "success", name="flopgate (push)")
 
-    fork = await repo.open_pull_request(ERRATIC, fork=True, by="outsider")
+    fork = await repo.open_pull_request(ERRATIC, by="outsider")
     own = await repo.open_pull_request(ERRATIC)
     await own.check("success")
     for number in range(3):
         if number:
             await fork.push({"b.py": str(number)})
-        await fork.command("/run-ci")
+        await fork.command(f"/ok-to-test {fork.sha}")
         await fork.check("success")
     for number in range(3):
         await push(number)
@@ -54,7 +54,7 @@ async def test_only_the_default_branch_on_the_same_gpus_writes_it(idle_repo, sen
     assert not any(sent[:-1])
 
     await fork.push({"b.py": "last"})
-    await fork.command("/run-ci")
+    await fork.command(f"/ok-to-test {fork.sha}")
     await fork.check("success")
     assert sent[-1] == [("gemm", 0.005)]
 

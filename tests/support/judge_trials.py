@@ -4,6 +4,7 @@ A trial is one simulated pull request, cut from recorded runs of code that never
 """
 
 import csv
+import math
 import random
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -81,6 +82,8 @@ def _lockstep(rows: list[dict[str, str]]) -> Lockstep:
 
 def _complete(runs: list[Run], group: int) -> list[Run]:
     """Without the process, or the pair, during which the recording was stopped."""
+    if not all(0 < time < math.inf for run in runs for time in run.values()):
+        raise ValueError("a time is not positive")
     groups = [runs[start : start + group] for start in range(0, len(runs), group)]
     whole = [each for each in groups if all(run.keys() >= runs[0].keys() for run in each)]
     if len(whole) < MIN_ROUNDS:
