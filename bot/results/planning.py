@@ -13,13 +13,14 @@ from bot.results.statistics import Evidence, SamplingPlan, Trend
 
 NEAR_LIMIT = 0.75
 """Noise, or a loss, of this share of the limit could carry a case over it."""
-ROUND_PRICE = 0.4
+ROUND_PRICE = 0.34
 """The promise that buys another round, for each noisy case that could ask for one by chance."""
 PAIR_PRICE = 0.3
 """The same when the sides take turns. A case that is let go there gets no second chance."""
 LONG_SHOT = 4
 """How much more promise it takes to pursue a gain, to drop wild rounds or to overrule history."""
 WIDE_LIMIT = math.log(1.08)
+"""Cases that tolerate more than this are planned apart from the others."""
 BEYOND_NOISE = math.log(2)
 """No noise in the suite excuses a loss this large when the rounds end."""
 
@@ -56,12 +57,12 @@ class CasePlan:
         limit = self.limits.loss_limit(pairs[0].base)
         if self.limits.loss(pairs[0]) <= limit:
             return False
-        return self._worth(self.limits.evidence(pairs).trend_with(math.inf), limit) > LONG_SHOT
+        return self._pays_a_long_shot(self.limits.evidence(pairs).trend_with(math.inf), limit)
 
     def pursues_gain(self, evidence: Evidence, limit: float) -> bool:
         """A missed gain harms nobody, so it takes a stronger hint to spend rounds on one."""
         clear = -evidence.paired.loss - evidence.paired.margin > limit
-        return clear and self._worth(evidence.trend.mirrored(), limit) > LONG_SHOT
+        return clear and self._pays_a_long_shot(evidence.trend.mirrored(), limit)
 
     def could_be_noise(self, pairs: Sequence[Pair]) -> bool:
         """Whether a loss is neither proved nor larger than what one commit's values swing by."""
@@ -74,6 +75,9 @@ class CasePlan:
         if median(map(self.limits.loss, pairs)) > min(swing, BEYOND_NOISE):
             return False
         return not self.limits.evidence(pairs).proves_change(self.sampling.risk(last=True))
+
+    def _pays_a_long_shot(self, trend: Trend, limit: float) -> bool:
+        return self._worth(trend, limit) > LONG_SHOT * max(limit / MIN_EFFECT, 1)
 
     def _worth(self, trend: Trend, limit: float) -> float:
         """Over 1 if it pays for another round. The wider the limit, the rarer a loss beyond it."""

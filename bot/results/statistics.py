@@ -36,12 +36,12 @@ SEEN_WEIGHT = 0.1
 """The weight of a loss of just the size that was seen."""
 PROVABLE_ERRORS = 3.3
 """A loss of this many standard errors is proved about every other time."""
-DRIFT_RATIO = 2
+DRIFT_RATIO = 3
 """Where the rounds differ this much more than the sides of one round, the rest is drift."""
 HISTORY_FREEDOM = 10
 """What earlier runs showed of the noise weighs as much as six rounds."""
-HISTORY_RATIO = 2.5
-"""Earlier noise that is this many times off describes some other machine or code."""
+HISTORY_RATIOS = (0.7, 2.5)
+"""Earlier noise over today's. Outside of these it describes some other machine or code."""
 
 
 def low_outliers(losses: Sequence[float]) -> int:
@@ -143,7 +143,7 @@ class Trend:
 
     def knowing(self, noise: float) -> "Trend":
         """With the noise of earlier runs, if that fits what is seen now."""
-        if not 1 / HISTORY_RATIO < noise / self.noise < HISTORY_RATIO:
+        if not HISTORY_RATIOS[0] < noise / self.noise < HISTORY_RATIOS[1]:
             return self
         freedom = self.freedom + HISTORY_FREEDOM
         squares = self.freedom * self.noise**2 + HISTORY_FREEDOM * noise**2

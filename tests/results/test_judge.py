@@ -576,12 +576,12 @@ class TestHistory:
     def test_lets_go_of_a_weak_hint_but_only_for_the_same_way_of_measuring(self):
         rounds = [
             Round(base=[time(base, c) for c in "abc"], head=[time(head, c) for c in "abc"])
-            for base, head in ((100, 107), (108, 104), (96, 104))
+            for base, head in ((100, 107), (108, 105), (96, 103))
         ]
 
         assert compare(rounds).in_doubt == ["a", "b", "c"]
-        assert compare(rounds, Rules(noise=known(0.15))).in_doubt == ["b", "c"]
-        assert compare(rounds, Rules(noise=known(0.15, interleaved=True))).in_doubt == [
+        assert compare(rounds, Rules(noise=known(0.12))).in_doubt == ["b", "c"]
+        assert compare(rounds, Rules(noise=known(0.12, interleaved=True))).in_doubt == [
             "a",
             "b",
             "c",
