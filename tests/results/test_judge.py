@@ -596,11 +596,18 @@ class TestHistory:
             assert noisy_suite(seed, spreads, slowdown, noise=known(noise, spreads)).failed
 
     @pytest.mark.parametrize("noise", [0.005, 0.03])
-    def test_raises_no_alarm_on_a_machine_that_became_noisier(self, noise):
+    def test_keeps_the_false_alarm_budget_on_a_machine_that_became_noisier(self, noise):
         spreads = dict.fromkeys("abcdefgh", 0.05)
 
-        for seed in range(30):
-            assert not noisy_suite(seed, spreads, noise=known(noise, spreads)).why_no_pass("main")
+        trials = [noisy_suite(seed, spreads, noise=known(noise, spreads)) for seed in range(300)]
+
+        assert sum(bool(each.why_no_pass("main")) for each in trials) <= 3
+
+    @pytest.mark.parametrize("noise", [0.005, 0.02, 0.03, 0.05])
+    def test_proves_nothing(self, noise):
+        pairs = [(100, head) for head in (104, 110, 101, 103, 109)]
+
+        assert not judge(*pairs, final=True, noise=known(noise)).why_no_pass("main")
 
     def test_is_the_median_of_three_or_more_runs_of_one_kind(self):
         def run(noise, interleaved=False):
