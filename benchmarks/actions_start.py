@@ -60,9 +60,12 @@ async def _measure(program: Path, rounds: int) -> list[tuple[float, float]]:
             await ours.command("/run-ci")
             await ours.check("success")
             await _bare_job(site, _private_root(site, program))
-            return [
-                (await _bare(site, theirs, program), await _own(site, ours)) for _ in range(rounds)
-            ]
+            timings = []
+            for _ in range(rounds):
+                bare, own = await _bare(site, theirs, program), await _own(site, ours)
+                click.echo(f"bare {bare:.2f} s, through Flopgate {own:.2f} s", err=True)
+                timings.append((bare, own))
+    return timings
 
 
 async def _own(site: Site, pull: Pull) -> float:

@@ -12,7 +12,7 @@ import click
 from benchmarks.project import OPEN_PULLS, SERVING_PIPELINE, pipeline, workflow
 from benchmarks.served_simulation import ServedSimulation
 from benchmarks.simulation import FAILED, PASSED, Simulation, Start, simulate, tally, virtual_clock
-from bot.devtools.sandbox.client import Pull
+from bot.devtools.sandbox.client import Check, Pull
 from bot.protocol import Result
 
 HOUR = 3600
@@ -31,10 +31,10 @@ REGISTRATION = "actions runners generate-jitconfig"
 
 
 @click.command()
-@click.option("--hours", type=click.IntRange(2, 24), default=2, show_default=True)
+@click.option("--hours", type=click.FloatRange(0.1, 24), default=2, show_default=True)
 @click.option("--seed", default=1, show_default=True)
 @click.option("--actions", is_flag=True, help="Serve the same jobs from an Actions workflow.")
-def main(hours: int, seed: int, actions: bool) -> None:
+def main(hours: float, seed: int, actions: bool) -> None:
     """Play the hours around the day's peak. The first half hour only fills the fleet."""
     asyncio.run(_play(hours, Random(seed), actions=actions))
 
@@ -92,7 +92,7 @@ class People:
                     self.done["reruns"] += 1
 
 
-async def _play(hours: int, random: Random, *, actions: bool) -> None:
+async def _play(hours: float, random: Random, *, actions: bool) -> None:
     people, pushes = People(random), push_times(random)
     first, last = _busiest(pushes, hours)
     with virtual_clock() as clock:
@@ -114,8 +114,9 @@ async def _play(hours: int, random: Random, *, actions: bool) -> None:
             await simulation.run_to_the_end(STEP_SECONDS)
             for pull in {pull.number: pull for pull in people.pulls}.values():
                 # Saying nothing would be the cheapest way to meet the target.
-                checks = await simulation.site.project.checks(pull.branch)
-                check = checks["flopgate"]
+                url = f"commits/{pull.branch}/check-runs?check_name=flopgate"
+                [newest] = (await simulation.site.project.api("GET", url))["check_runs"]
+                check = Check.model_validate(newest)
                 if check.state not in simulation.right_verdicts(pull.sha):
                     raise click.ClickException(f"#{pull.number} has a wrong verdict: {check}")
     done = ", ".join(f"{count} {what}" for what, count in people.done.items())
@@ -129,11 +130,11 @@ async def _play(hours: int, random: Random, *, actions: bool) -> None:
     _report_endings(simulation)
 
 
-def _busiest(pushes: list[float], hours: int) -> tuple[int, int]:
-    """These hours hold the one with the most pushes, and half an hour after it."""
-    peak_ends = _worst(pushes, HOUR)[1] + HOUR
-    first = max(0, min(int(peak_ends + HOUR / 2), 24 * HOUR) - hours * HOUR)
-    return first, first + hours * HOUR
+def _busiest(pushes: list[float], hours: float) -> tuple[int, int]:
+    """From 1.5 on, these hours hold the one with the most pushes, and half an hour after it."""
+    peak_ends, length = _worst(pushes, HOUR)[1] + HOUR, int(hours * HOUR)
+    first = max(0, min(int(peak_ends + HOUR / 2), 24 * HOUR) - length)
+    return first, first + length
 
 
 def _worst(times: list[float], window: float) -> tuple[int, float]:

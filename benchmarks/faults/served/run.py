@@ -21,6 +21,12 @@ from bot.engine.actions.dispatch import LOST_SECONDS
 from bot.runner.executors.docker.job_containers import JOB_LABEL
 
 
+def _end_of(job: FakeJob) -> str:
+    if was_refused(job):
+        return "refused at the gate" if b"can comment /" in job.log else "refused otherwise"
+    return job.check.conclusion or "going"
+
+
 class ServedFaultRun(FaultRun):
     at_once = 6
     oracle: ServedOracle
@@ -45,8 +51,8 @@ class ServedFaultRun(FaultRun):
         return list({job.runner: job for job in jobs if job.runner}.values())
 
     def _played(self) -> dict[str, Counter[str]]:
-        ends = ("refused" if was_refused(j) else j.check.conclusion or "going" for j in self._jobs)
-        return super()._played() | {"Jobs that runners took, by their end": Counter(ends)}
+        ends = Counter(map(_end_of, self._jobs))
+        return super()._played() | {"Jobs that runners took, by their end": ends}
 
     @property
     def _tidying_seconds(self) -> float:
