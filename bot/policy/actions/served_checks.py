@@ -81,9 +81,13 @@ def without_refusals(found: CommitChecks, snapshot: Snapshot) -> CommitChecks:
     current = {view.job.id for view in current_views(snapshot)}
     failed = {check.id for check in found.checks if check.state == "failed"}
     for served in snapshot.served_runs:
+        views = views_of(served, snapshot.actions)
+        # No command reaches a job that a newer run has too, so its failure would stay for ever.
+        ended = {view.job.id for view in views if view.state is ServedState.ENDED}
+        found = _without_checks(found, (ended & failed) - current)
         unsettled = [
             view
-            for view in views_of(served, snapshot.actions)
+            for view in views
             if view.state is ServedState.RERUN_DUE
             or (view.state is not ServedState.ENDED and view.job.id in failed)
         ]
@@ -110,6 +114,10 @@ def without_others_refusals(
         if refused and served.run and served.run.event in PULL_EVENTS:
             found = _without_replaced(found, served, refused)
     return found
+
+
+def _without_checks(found: CommitChecks, ids: set[int]) -> CommitChecks:
+    return found.model_copy(update={"checks": [c for c in found.checks if c.id not in ids]})
 
 
 def _without_replaced(found: CommitChecks, served: ServedRun, job_ids: set[int]) -> CommitChecks:

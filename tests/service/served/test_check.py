@@ -311,3 +311,15 @@ async def test_a_pull_request_that_shares_its_head_gets_its_own_rerun(site, adop
     await machine.run_job()
 
     await pull.check("success")
+
+
+async def test_a_failure_that_a_newer_run_has_made_good_does_not_stay(site, adopt, machine):
+    await adopt(workflow({"test": job()}, on={"pull_request": {"types": ["labeled"]}}))
+    pull = await opened(site)
+    await machine.run_job("failure")
+    await pull.check("failure")
+
+    await pull.label("run-ci-extra")
+    await machine.run_job()
+
+    await pull.check("success")
