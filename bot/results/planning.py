@@ -13,12 +13,14 @@ from bot.results.statistics import Evidence, SamplingPlan, Trend
 
 NEAR_LIMIT = 0.75
 """Noise, or a loss, of this share of the limit could carry a case over it."""
-ROUND_PRICE = 0.34
+ROUND_PRICE = 0.5
 """The promise that buys another round, for each noisy case that could ask for one by chance."""
 PAIR_PRICE = 0.3
 """The same when the sides take turns. A case that is let go there gets no second chance."""
 LONG_SHOT = 4
 """How much more promise it takes to pursue a gain, to drop wild rounds or to overrule history."""
+GAIN_ROUNDS = 2
+"""How many rounds a gain gets beyond those that any verdict needs."""
 WIDE_LIMIT = math.log(1.08)
 """Cases that tolerate more than this are planned apart from the others."""
 BEYOND_NOISE = math.log(2)
@@ -61,8 +63,11 @@ class CasePlan:
 
     def pursues_gain(self, evidence: Evidence, limit: float) -> bool:
         """A missed gain harms nobody, so it takes a stronger hint to spend rounds on one."""
-        clear = -evidence.paired.loss - evidence.paired.margin > limit
-        return clear and self._pays_a_long_shot(evidence.trend.mirrored(), limit)
+        paired = evidence.paired
+        if len(paired.losses) >= self.sampling.first_verdict + GAIN_ROUNDS:
+            return False
+        clear = -paired.loss - paired.margin > limit
+        return clear and self._pays_a_long_shot(evidence.trend_with(math.inf).mirrored(), limit)
 
     def could_be_noise(self, pairs: Sequence[Pair]) -> bool:
         """Whether a loss is neither proved nor larger than what one commit's values swing by."""
@@ -113,7 +118,7 @@ def plan_cases(
     plans = []
     for series, own, key in zip(cases, limits, wide, strict=True):
         noise = known.get((series.case, series.metric))
-        rivals = max(noisy[key], 1) - 0.5  # A case that is alone may ask on a slight hint.
+        rivals = max(noisy[key], 1) - 0.6  # A case that is alone may ask on a slight hint.
         plans.append(CasePlan(own, sampling[key], price * rivals, groups[key], noise))
     return plans
 
