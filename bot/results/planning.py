@@ -13,7 +13,7 @@ from bot.results.statistics import Evidence, SamplingPlan, Trend
 
 NEAR_LIMIT = 0.75
 """Noise, or a loss, of this share of the limit could carry a case over it."""
-ROUND_PRICE = 0.5
+ROUND_PRICE = 0.52
 """The promise that buys another round, for each noisy case that could ask for one by chance."""
 PAIR_PRICE = 0.3
 """The same when the sides take turns. A case that is let go there gets no second chance."""
@@ -23,6 +23,8 @@ GAIN_ROUNDS = 2
 """How many rounds a gain gets beyond those that any verdict needs."""
 WIDE_LIMIT = math.log(1.08)
 """Cases that tolerate more than this are planned apart from the others."""
+STEADY_LOSS = 5
+"""A loss of this many times its own noise is not excused by the noise of other cases."""
 BEYOND_NOISE = math.log(2)
 """No noise in the suite excuses a loss this large when the rounds end."""
 
@@ -39,6 +41,11 @@ class CasePlan:
     def pursues_loss(self, pairs: Sequence[Pair], evidence: Evidence, limit: float) -> bool:
         """Whether more rounds could well prove a loss. The pairs are in order of their losses."""
         losses, trend = evidence.paired.losses, evidence.trend
+        # Wild rounds in both directions leave only the middle ones to go by.
+        quarter = len(pairs) // 4
+        notable = quarter and losses[quarter] > statistics.NOTABLE_LOSS
+        if notable and self.pursues_rest(pairs[quarter:-quarter]):
+            return True
         if trend.loss <= max(NEAR_LIMIT * limit, limit - evidence.paired.error):
             return False
         if losses[0] > max(limit, statistics.LARGE_CHANGE, min(LONG_SHOT * limit, BEYOND_NOISE)):
@@ -79,7 +86,11 @@ class CasePlan:
         swing = max([math.log(max(bases) / min(bases)), *swings[-2:-1]])
         if median(map(self.limits.loss, pairs)) > min(swing, BEYOND_NOISE):
             return False
-        return not self.limits.evidence(pairs).proves_change(self.sampling.risk(last=True))
+        evidence = self.limits.evidence(pairs)
+        own = evidence.trend_with(math.inf)
+        if len(pairs) >= statistics.MIN_ROUNDS and own.loss > STEADY_LOSS * own.noise:
+            return False
+        return not evidence.proves_change(self.sampling.risk(last=True))
 
     def _pays_a_long_shot(self, trend: Trend, limit: float) -> bool:
         return self._worth(trend, limit) > LONG_SHOT * max(limit / MIN_EFFECT, 1)
