@@ -6,12 +6,14 @@ import os
 import re
 import shlex
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
+from bot.cli.bench_command import command_for_copies
 from bot.cli.checkout import LocalCheckout
 from bot.cli.common import BadInputError, json_option
 from bot.cli.process import log_to_stderr, run_until_signalled
@@ -30,6 +32,7 @@ from bot.runner.local import LocalRunner
 OUTPUT_FILE = ".flopgate-output"
 TIMEOUT_SECONDS = 86_400
 USUAL_ROUNDS = 4
+INTERRUPTED = 130
 _STARTED = re.compile(rb"(?:Benchmark, (?:round|pair) (\d+)|Profile), (?:head|base)")
 
 
@@ -68,36 +71,53 @@ def bench(base: str | None, verbose: bool, as_json: bool, setup: str | None, **a
     compared. Where GITHUB_STEP_SUMMARY is set, the table also goes there.
     """
     log_to_stderr(logging.WARNING)
-    checkout = LocalCheckout.here()
-    commit, gpus = checkout.base(base), _visible(discover(None))
+    with _as_bad_input():
+        checkout = LocalCheckout.here()
+        commit, gpus = checkout.base(base), _visible(discover(None))
+    if (checkout.root / ".gitmodules").exists() and not setup:
+        click.echo("Submodules are not copied. Fetch them with --setup.", err=True)
     if checkout.is_at(commit.sha):
         click.echo(
             f"The working tree is the same as {commit.label}, so this measures noise.", err=True
         )
     steps = [StepSpec(run=_literal(setup))] if setup else []
-    job = JobSpec(steps=steps, benchmark=_benchmark(checkout, commit, **asked))
-    with ExitStack() as stack:
+    job = JobSpec(steps=steps, benchmark=_benchmark(checkout, commit, bool(setup), **asked))
+    with _as_bad_input(), ExitStack() as stack:
         output = _show_output if verbose else _ProgressBar(stack).follow
         runner = LocalRunner(checkout.runner_config, checkout.root, output)
         result = run_until_signalled(
             runner.run(_assignment(checkout, commit, job, gpus)), RunnerError
         )
     if result is None:
-        raise click.Abort
+        sys.exit(INTERRUPTED)
     if not result.baselines:
         raise BadInputError(f"{result.reason}\n{result.log_tail}".strip())
     [report] = result.baselines
-    _show(report, gpus, as_json)
+    _show(report, as_json)
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        _add_to_summary(Path(summary), report, gpus)
     if report.side.unavailable:
         raise BadInputError(f"No baseline: {report.side.unavailable} --verbose shows its output.")
     if result.reason:
         click.echo(result.reason, err=True)
+    if all(case.verdict in ("not-judged", "new") for case in report.comparison.cases):
+        raise BadInputError("No case could be compared.")
     sys.exit(result.outcome is not Outcome.PASSED)
+
+
+@contextmanager
+def _as_bad_input() -> Iterator[None]:
+    """Exit code 1 is for a regression."""
+    try:
+        yield
+    except click.ClickException as error:
+        raise BadInputError(error.format_message()) from error
 
 
 def _benchmark(
     checkout: LocalCheckout,
     commit: Commit,
+    builds: bool,
     *,
     command: tuple[str, ...],
     results: tuple[str, ...],
@@ -112,11 +132,7 @@ def _benchmark(
             raise BadInputError(f"{path} is outside the checkout, so both sides would share it.")
         return relative
 
-    root = f"{checkout.root}{os.sep}"
-    # A path into the checkout would lead both sides to the working tree.
-    words = [
-        os.path.relpath(w) if w.startswith(root) and not checkout.ignores(w) else w for w in command
-    ]
+    words = command_for_copies(checkout, command, builds)
     files = [inside(word) for word in words if _is_file_in(checkout.root, word)]
     new = [
         name
@@ -125,8 +141,6 @@ def _benchmark(
     ]
     for name in new:
         click.echo(f"{commit.label} has no {name}, so it is given this one.", err=True)
-    if checkout.ignores(words[0]) and os.sep in words[0]:  # Such as .venv/bin/python.
-        words[0] = str(Path(words[0]).absolute())
     redirect = f" > {OUTPUT_FILE}" if "-" in results else ""
     return BenchmarkSpec(
         run=_literal(shlex.join(words) + redirect),
@@ -215,22 +229,26 @@ class _ProgressBar:
             self._bar.update(1, f"round {int(found[1])}" if found[1] else "profiling")
 
 
-def _show(report: BaselineReport, gpus: list[Gpu], as_json: bool) -> None:
+def _add_to_summary(summary: Path, report: BaselineReport, gpus: list[Gpu]) -> None:
+    where = Attempt(
+        id="",
+        run_id=0,
+        job="",
+        number=1,
+        phase=Phase.DONE,
+        created_at=0,
+        runner="this machine",
+        gpus=gpus,
+    )
+    try:
+        with summary.open("a", encoding="utf-8") as file:
+            print(render("bench_summary.md.j2", table=BenchmarkTable.of(where, report)), file=file)
+    except OSError as error:
+        click.echo(f"GITHUB_STEP_SUMMARY cannot be written: {error}", err=True)
+
+
+def _show(report: BaselineReport, as_json: bool) -> None:
     comparison = report.comparison
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        where = Attempt(
-            id="",
-            run_id=0,
-            job="",
-            number=1,
-            phase=Phase.DONE,
-            created_at=0,
-            runner="this machine",
-            gpus=gpus,
-        )
-        table = BenchmarkTable.of(where, report)
-        with Path(summary).open("a", encoding="utf-8") as file:
-            print(render("bench_summary.md.j2", table=table), file=file)
     if as_json:
         shown: dict[str, Any] = comparison.model_dump(mode="json")
         shown |= {"base": report.side.sha, "note": report.note}

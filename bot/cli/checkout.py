@@ -1,5 +1,6 @@
 """The git checkout that `flopgate run` or `flopgate bench` is started in."""
 
+import json
 import os
 import re
 import subprocess
@@ -48,13 +49,21 @@ class LocalCheckout:
         )
 
     def base(self, ref: str | None) -> Commit:
-        """That commit, or else where the branch left its pull request's base, or the usual one."""
+        """That commit, or else where the branch left its pull request's base, or the usual one.
+
+        In Actions, a push to that base is compared with what was there before.
+        """
         if ref:
             return self._tip([ref])
         target = os.environ.get("GITHUB_BASE_REF")
         tip = self._tip([f"origin/{target}"] if target else USUAL_BASES)
+        if tip.label == "HEAD":
+            raise BadInputError("There is no branch main or master. Name a commit with --base.")
         if not (sha := self._git("merge-base", "HEAD", tip.sha)):
             raise BadInputError(f"HEAD and {tip.label} share no commit here. {_SHALLOW}")
+        if os.environ.get("GITHUB_EVENT_NAME") == "push" and sha == self._tip(["HEAD"]).sha:
+            event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
+            return self._tip([event["before"]])
         return Commit(sha=sha, label=self._branch(tip.label))
 
     def has_file(self, sha: str, path: str) -> bool:

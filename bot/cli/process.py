@@ -18,7 +18,7 @@ COLLECT_AFTER = 3000
 
 
 def run_until_signalled(work: Coroutine[Any, Any, T], *expected: type[Exception]) -> T | None:
-    """None if SIGTERM or SIGINT cancelled the work. An expected error is shown as its message."""
+    """None if a signal cancelled the work. An expected error is shown as its message."""
 
     async def guarded() -> T | None:
         task = asyncio.create_task(work)
@@ -27,7 +27,8 @@ def run_until_signalled(work: Coroutine[Any, Any, T], *expected: type[Exception]
             if not task.cancelling():  # A second signal must not cut the clean-up short.
                 task.cancel()
 
-        for number in (signal.SIGTERM, signal.SIGINT):
+        hangup = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
+        for number in (signal.SIGTERM, signal.SIGINT, *hangup):  # `nohup` ignores the last.
             asyncio.get_running_loop().add_signal_handler(number, stop)
         await asyncio.wait([task])
         return None if task.cancelled() else task.result()

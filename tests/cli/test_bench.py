@@ -26,10 +26,14 @@ def checkout(tmp_path, home, programs_but_python, monkeypatch):
     repository.commit({"bench.py": SCRIPT, "kernel.py": "MICROSECONDS = 1000"})
     monkeypatch.chdir(tmp_path / "project")
     monkeypatch.setenv("PATH", str(programs_but_python))
-    for name in ("GITHUB_BASE_REF", "GITHUB_STEP_SUMMARY"):
+    for name in ("GITHUB_BASE_REF", "GITHUB_EVENT_NAME", "GITHUB_STEP_SUMMARY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("bot.cli.bench.log_to_stderr", lambda level: None)  # It is process-wide.
     return tmp_path / "project"
+
+
+def git(*words):
+    return subprocess.check_output(["git", *words], text=True).strip()
 
 
 def bench(*words, env=None):
@@ -103,3 +107,77 @@ def test_outside_flopgate_the_helper_measures_and_prints(checkout):
     )
 
     assert done.stdout == "<b>kernel</b>: 1000 us\n"
+
+
+async def test_an_import_through_a_link_to_a_module_that_moved_is_the_sides_own(checkout, tmp_path):
+    (tmp_path / "link").symlink_to(checkout)
+    (checkout / "kernel.py").unlink()
+    for name, text in {"kernel/__init__.py": "MICROSECONDS = 1100", "new/run.py": SCRIPT}.items():
+        (checkout / name).parent.mkdir()
+        (checkout / name).write_text(text)
+
+    done = await bench(
+        "--", sys.executable, f"{tmp_path}/link/new/run.py", env={"PYTHONPATH": f"{tmp_path}/link"}
+    )
+
+    assert (done.exit_code, "+10.0%" in done.stdout) == (1, True), done.output
+
+
+async def test_a_module_that_only_the_working_tree_has_is_not_lent_to_the_commit(checkout):
+    (checkout / "faster.py").write_text("MICROSECONDS = 1100")
+    (checkout / "new.py").write_text(SCRIPT.replace("from kernel", "from faster"))
+
+    done = await bench("--", sys.executable, "new.py", env={"PYTHONPATH": str(checkout)})
+
+    assert (done.exit_code, "No baseline" in done.stderr) == (2, True), done.output
+
+
+async def test_a_program_that_git_ignores_is_each_sides_own_build(checkout):
+    (checkout / ".git/info").mkdir(exist_ok=True)
+    (checkout / ".git/info/exclude").write_text("program\n")
+    (checkout / "kernel.py").write_text("MICROSECONDS = 1100")
+    build = f"(echo '#!{sys.executable}'; cat kernel.py; grep -v '^from kernel' bench.py) > program"
+    build += "; chmod +x program"
+    subprocess.run(["sh", "-c", build], check=True)
+
+    refused = await bench("--", "./program")
+    done = await bench("--setup", build, "--", str(checkout / "program"))
+
+    assert (refused.exit_code, "Build it with --setup" in refused.stderr) == (2, True)
+    assert (done.exit_code, "+10.0%" in done.stdout) == (1, True), done.output
+
+
+async def test_the_checkout_as_an_argument_leads_each_side_to_its_copy(checkout):
+    (checkout / "kernel.py").write_text("MICROSECONDS = 1100")
+
+    done = await bench("--", "env", f"--chdir={checkout}", sys.executable, "bench.py")
+    refused = await bench("--", "sh", "-c", f"cd {checkout} && python bench.py")
+
+    assert (done.exit_code, "+10.0%" in done.stdout) == (1, True), done.output
+    assert (refused.exit_code, "Use a relative path" in refused.stderr) == (2, True)
+
+
+async def test_a_push_is_compared_with_the_commit_before_it(checkout, tmp_path):
+    before = git("rev-parse", "HEAD")
+    (checkout / "kernel.py").write_text("MICROSECONDS = 1100")
+    git("-c", "user.name=A", "-c", "user.email=a@example.com", "commit", "-am", "Slower")
+    (event := tmp_path / "event.json").write_text(json.dumps({"before": before}))
+    env = {"GITHUB_EVENT_NAME": "push", "GITHUB_EVENT_PATH": str(event)}
+
+    done = await bench("--", sys.executable, "bench.py", env=env)
+
+    assert (done.exit_code, "+10.0%" in done.stdout) == (1, True), done.output
+
+
+async def test_a_branch_is_not_compared_with_itself_for_want_of_a_main(checkout):
+    git("branch", "--move", "develop")
+
+    done = await bench("--", sys.executable, "bench.py")
+
+    assert (done.exit_code, "Name a commit with --base" in done.stderr) == (2, True)
+
+
+async def test_too_few_rounds_to_judge_anything_are_no_pass(checkout):
+    done = await bench("--max-rounds", "1", "--", sys.executable, "bench.py")
+
+    assert (done.exit_code, "No case could be compared" in done.stderr) == (2, True), done.output

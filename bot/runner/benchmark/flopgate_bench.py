@@ -11,6 +11,7 @@ import functools
 import os
 import sys
 import time
+from importlib.machinery import PathFinder
 from typing import Any, Callable, Iterator, Sequence  # noqa: UP035
 
 __all__ = ["measure"]
@@ -27,7 +28,7 @@ PROFILED_CALLS = 10
 Function = Callable[[], Any]
 Message = Any
 
-_is_in_a_call = False
+_is_in_a_call = _has_the_gpu = False
 
 
 def measure(name: str, fn: Function) -> float:
@@ -409,7 +410,7 @@ def _wrap(original: Callable[..., Any], graph: bool) -> Callable[..., Any]:
 def _is_tuning(frame: Any) -> bool:
     while frame:
         module = frame.f_globals.get("__name__") or ""
-        if ("." in module and "autotun" in module) or module.startswith("torch._inductor"):
+        if "autotuner" in module.split(".")[1:] or module.startswith("torch._inductor"):
             return True
         frame = frame.f_back
     return False
@@ -417,11 +418,15 @@ def _is_tuning(frame: Any) -> bool:
 
 def _alone_on_the_gpu(tune: Function) -> Any:
     """Two autotuners at once would mislead each other."""
-    connection = _Connection({"is_tuning": True})
+    global _has_the_gpu
+    if _has_the_gpu:  # What is being tuned calls another autotuner.
+        return tune()
+    connection, _has_the_gpu = _Connection({"is_tuning": True}), True
     try:
         connection.receive()
         return tune()
     finally:
+        _has_the_gpu = False
         connection.close()
 
 
@@ -449,6 +454,8 @@ def _words(name: str, value: Any, depth: int) -> list[str]:
     if isinstance(value, (list, tuple)) and 0 < len(value) <= 6:
         parts = [word.partition("=")[2] for each in value for word in _words("", each, 0)]
         return [f"{name}={','.join(parts)}"] if parts else []
+    if isinstance(value, dict) and depth:
+        return [word for key, each in value.items() for word in _words(str(key), each, 0)]
     fields = getattr(type(value), "__dataclass_fields__", ()) if depth else ()
     return [word for field in fields for word in _words(field, getattr(value, field), 0)]
 
@@ -458,8 +465,8 @@ class _ImportHook:
 
     def __init__(self) -> None:
         checkouts = os.environ.get(CHECKOUTS_VARIABLE, "").split(os.pathsep)
-        self._others = [f"{each}/" for each in checkouts if each]
-        self._own = f"{os.environ.get('GITHUB_WORKSPACE')}/"
+        self._others = [f"{os.path.realpath(each)}/" for each in checkouts if each]
+        self._own = f"{os.path.realpath(os.environ.get('GITHUB_WORKSPACE', ''))}/"
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if not (self._others or name == "triton.testing"):
@@ -470,7 +477,7 @@ class _ImportHook:
         spec: Any = next(
             filter(None, (each.find_spec(name, path, target) for each in finders)), None
         )
-        if spec and spec.origin:
+        if spec and spec.has_location:
             spec = self._in_own_checkout(spec)
         if spec and name == "triton.testing":
             spec.loader.exec_module = functools.partial(self._load, spec.loader.exec_module)
@@ -478,13 +485,20 @@ class _ImportHook:
 
     def _in_own_checkout(self, spec: Any) -> Any:
         """An editable install leads to the checkout that it was made in."""
-        other = next((each for each in self._others if spec.origin.startswith(each)), None)
-        if other is None or spec.origin.startswith(self._own):
+        folder = os.path.dirname(spec.origin)  # noqa: PTH120
+        if spec.submodule_search_locations is not None:
+            folder = os.path.dirname(folder)  # noqa: PTH120
+        folder = f"{os.path.realpath(folder)}/"
+        other = next((each for each in self._others if folder.startswith(each)), None)
+        if other is None or folder.startswith(self._own):
             return spec
-        from importlib.util import spec_from_file_location
-
-        own = self._own + spec.origin[len(other) :]
-        return spec_from_file_location(spec.name, own) if os.path.exists(own) else spec  # noqa: PTH110
+        if "/site-packages/" in folder or folder.startswith(f"{sys.base_prefix}/lib/"):
+            return spec  # An environment in the checkout.
+        own = PathFinder.find_spec(spec.name, [self._own + folder[len(other) :]])
+        if own is None:
+            problem = f"This side has no {spec.name}, and {spec.origin} is not its own."
+            raise ModuleNotFoundError(problem, name=spec.name)
+        return own
 
     @staticmethod
     def _load(execute: Callable[[Any], None], module: Any) -> None:

@@ -16,7 +16,12 @@ from bot.runner import files
 from bot.runner.benchmark.causes import differences
 from bot.runner.benchmark.isolation import IsolationError, SideIsolation
 from bot.runner.benchmark.processes import BenchmarkProcesses
-from bot.runner.benchmark.timed_calls import LAUNCH_THRESHOLD, CallSources, Observation
+from bot.runner.benchmark.timed_calls import (
+    LAUNCH_THRESHOLD,
+    CallSources,
+    Observation,
+    unpairable_call,
+)
 from bot.runner.benchmark.timing import CallPlan, CallTask, InterleavingError
 from bot.runner.errors import CancelledByServerError, JobError, MachineError
 from bot.runner.job.environment import JobEnvironment
@@ -191,6 +196,11 @@ class BenchmarkSession:
     ) -> CallSources:
         base, head = seen[baseline.job_env], seen[self._head]
         if not baseline.sources:
+            if name := unpairable_call(base, head, bool(self._benchmark.results)):
+                raise JobError(
+                    f"Several calls go by {name}, and more on one side, so they cannot be paired. "
+                    "Name each with flopgate_bench.measure, or in a results file."
+                )
             baseline.first = seen
             baseline.sources = await in_thread(
                 CallSources, base, head, bool(self._benchmark.results)

@@ -6,6 +6,7 @@ returned, which the file holds as they are or in proportion, such as in GB/s.
 """
 
 import math
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -120,6 +121,19 @@ class CallSources:
             key = name, LAUNCH_TIME
         if key and call.launch is not None:
             yield _time(*key, call.launch)
+
+
+def unpairable_call(base: Observation, head: Observation, has_files: bool) -> str | None:
+    """A name that several cases share, more often on one side. Their order then means nothing."""
+    old, new = (
+        Counter(
+            re.sub(r" #\d+$", "", name)
+            for name, call in seen.calls.items()
+            if call.is_named or not has_files
+        )
+        for seen in (base, head)
+    )
+    return next((name for name in old if name in new and old[name] != new[name]), None)
 
 
 class _CallIndex:

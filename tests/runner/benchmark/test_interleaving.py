@@ -134,6 +134,24 @@ run(10, "own"); run(20, "own"); run(20, "own")"""
     assert verdicts(attempt) == dict.fromkeys(names, "unchanged")
 
 
+async def test_calls_that_only_their_order_tells_apart_must_be_as_many(compare):
+    script = """from clock import *; import triton
+def run(us): triton.testing.do_bench(lambda: work("k", us))
+for us in [1e3, 2e3, 2e3][: 2 + (side == "head")]: run(us)"""
+
+    attempt = await compare(script, {})
+
+    assert (attempt.result.outcome, "cannot be paired" in attempt.result.reason) == ("failed", True)
+
+
+async def test_an_autotuner_within_an_autotuner_does_not_wait_for_itself(compare):
+    tunes = "import triton.autotuner as a\na.tune(lambda: a.tune(lambda: 1))\n"
+
+    attempt = await compare(MEASURED + tunes, {})
+
+    assert report_of(attempt).comparison.interleaved
+
+
 async def test_the_autotuners_calls_are_left_alone_and_need_not_agree(compare):
     tunes = (
         'import triton.autotuner as a\nfor _ in range(1 + (side == "head")): a.tune(lambda: 1)\n'
