@@ -250,7 +250,9 @@ async def test_a_skipped_job_is_no_reason_to_rerun_the_passed_ones(site, adopt, 
 
 async def test_a_newer_run_that_skips_a_failed_job_does_not_erase_the_failure(site, adopt, machine):
     labelled = {"pull_request": {"types": ["opened", "labeled"]}}
-    await adopt(workflow({"test": job(), "test-cpu": job("elsewhere")}, on=labelled))
+    # With reruns, a run that began in the label's own second would start over.
+    no_reruns = PIPELINE.replace(", rerun-workflows: [gpu.yml]", "")
+    await adopt(workflow({"test": job(), "test-cpu": job("elsewhere")}, on=labelled), no_reruns)
     pull, state = await site.open_pull_request({"kernel.py": "1"}), site.github.state
     await machine.refusal()
     runner_jobs.finish_job(state, jobs_of(site)["test-cpu"], "failure")
