@@ -189,7 +189,7 @@ def _judge_pairs(pairs: Sequence[Pair], plan: CasePlan, *, last: bool) -> _Judge
     found = _Judgement(verdict, centre=centre, estimate=estimate, noise=evidence.trend.noise)
     cannot_wait = last and (estimate.is_large or limits.threshold is not None)
     candidate = verdict != "unchanged" and (len(pairs) >= sampling.first_verdict or cannot_wait)
-    if candidate and evidence.proves_change(sampling.risk(last=last)):
+    if candidate and evidence.proves_change(sampling.risk(last=last), last=last):
         return found
     if masked := _judge_without_outliers(pairs, estimate.losses, plan):
         return replace(masked, noise=found.noise)

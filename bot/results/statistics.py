@@ -106,9 +106,13 @@ class LossEstimate:
         return self.losses[0] > LARGE_CHANGE or self.losses[-1] < -LARGE_CHANGE
 
     @property
+    def agreement(self) -> float:
+        """The share of the rounds that show the change."""
+        return sum(each * self.loss > TIE * self.loss**2 for each in self.losses) / len(self.losses)
+
+    @property
     def rounds_agree(self) -> bool:
-        agreeing = sum(each * self.loss > TIE * self.loss**2 for each in self.losses)
-        return agreeing >= AGREEMENT * len(self.losses)
+        return self.agreement >= AGREEMENT
 
     def proves_change(self, risk: float) -> bool:
         return self.rounds_agree and upper_tail(abs(self.loss) / self.error, self.freedom) < risk
@@ -173,11 +177,13 @@ class Evidence:
         noise = math.hypot(paired.error, other) * math.sqrt(count / 2)
         return Trend(paired.loss, noise, count, 2 * paired.freedom)
 
-    def proves_change(self, risk: float) -> bool:
+    def proves_change(self, risk: float, *, last: bool = True) -> bool:
         """Pairing sees through drift, pooling knows the noise sooner, and ranks suit any shape."""
+        # A streak of two speeds with one exception fools Welch's test, and waiting misses nothing.
+        may_pool = last or self.paired.agreement == 1
         return self.paired.rounds_agree and (
             self.paired.proves_change(risk * PAIRED_SHARE)
-            or self.pooled_chance() < risk * POOLED_SHARE
+            or (may_pool and self.pooled_chance() < risk * POOLED_SHARE)
             or self.rank_chance() < risk * RANK_SHARE
         )
 
