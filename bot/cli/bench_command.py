@@ -13,7 +13,7 @@ from bot.cli.common import BadInputError
 
 def command_for_copies(checkout: LocalCheckout, command: Sequence[str], builds: bool) -> list[str]:
     """`builds` says that there is a --setup, which can make a program that git ignores."""
-    words = []
+    words: list[str] = []
     for word in command:
         option = found[0] if (found := re.match(r"[\w-]+=", word)) else ""
         words.append(option + _path_for_copies(checkout, word[len(option) :], builds, not words))
