@@ -21,7 +21,8 @@ from bot.model.runs import MACHINE_RETRIES
 from bot.protocol import Outcome
 from bot.render import wording
 
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 10, 1800
+FIRST_PAUSE_SECONDS = 10
+LONGEST_PAUSE_SECONDS = 1800
 
 
 class ServedState(Enum):
