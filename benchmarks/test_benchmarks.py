@@ -25,7 +25,7 @@ def test_the_replay_prints_a_row_for_every_rule():
     result = CliRunner().invoke(replay.main, ["--trials", "2"])
 
     assert [line.split(" | ")[0] for line in result.stdout.splitlines()[2:]] == [
-        f"| {name}" for name in RULES
+        f"| {name}" for name in [*RULES, "Flopgate"]
     ]
 
 

@@ -58,9 +58,10 @@ def test_a_commit_that_comes_out_empty_is_no_commit():
 
 def test_the_documented_pipelines_are_valid_and_fit_the_documented_workflow():
     page = (ROOT / "docs/actions-runners.md").read_text()
-    dispatching, workflow, _, waiting = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    serving, dispatching, workflow, _, waiting = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     trigger = _definition("gpu.yml", workflow.encode()).events["workflow_dispatch"]
     assert checked_inputs(trigger, load(dispatching).jobs["gpu"].with_).keys() == {"sha", "base"}
+    assert load(serving).actions_runners
     assert load(waiting).jobs["tests"].rerun_workflows
 
 
