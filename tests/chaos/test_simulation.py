@@ -5,7 +5,7 @@ from uuid import uuid4
 
 import pytest
 
-from bot.engine import run_state
+from bot.engine import permissions
 from bot.engine.background import sweep
 from bot.model import JobState
 from bot.policy.jobs import verdict
@@ -25,7 +25,7 @@ async def test_the_invariants_hold(idle_repo, seed, monkeypatch):
 
 def let_any_approval_last(patch):
     patch.setattr(
-        run_state, "approver", lambda sha, approvals, _: next(iter(approvals.values()), None)
+        permissions, "approver", lambda sha, approvals, _: next(iter(approvals.values()), None)
     )
 
 

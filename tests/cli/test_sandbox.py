@@ -28,6 +28,7 @@ async def test_the_demo_goes_from_a_closed_gate_to_a_measured_slowdown(home):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_the_actions_demo_holds_a_workflow_and_then_gives_each_job_its_own_gpu():
     require_docker()
     code, output, errors = await flopgate(

@@ -105,6 +105,7 @@ async def test_nothing_is_built_when_the_other_check_fails(repo):
         await pr.check("failure", name=f"flopgate / {job}")
 
 
+@pytest.mark.long
 async def test_one_build_serves_every_gpu_and_the_label_adds_the_allreduce_rule(repo):
     await repo.git("push", "-q", repo.access.git_urls["repo"], "main~1:refs/tags/v0.1.0")
     await start_runner(repo, "builder", labels=["build-only-flydsl"], slots=1)

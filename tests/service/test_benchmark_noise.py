@@ -32,6 +32,7 @@ def sent(monkeypatch):
     return found
 
 
+@pytest.mark.long
 async def test_only_the_default_branch_on_the_same_gpus_writes_it(idle_repo, sent, monkeypatch):
     repo = idle_repo
     await repo.start_runner(gpus=1)

@@ -59,6 +59,7 @@ async def test_one_comment_is_edited_in_place_and_marks_itself_outdated(idle_rep
 @pytest.mark.slow
 async def test_thousands_of_cases_fit_and_their_names_stay_text(repo):
     names = [f"🚀🔥 @admin <b>|{number}" for number in range(3000)]
+    repo.patience = 150  # So many cases take ten rounds.
     await repo.configure(pipeline(bench()), times(**dict.fromkeys(names, 100)))
     pr = await repo.open_pull_request(times(**dict.fromkeys(names, 80) | {names[-1]: 150}))
 

@@ -51,6 +51,7 @@ async def hooked(site, adopt):
 
 
 async def opened(site):
+    await site.restart_server(actions_hold_seconds=3600)  # Or a refusal could beat the command.
     pull = await site.open_pull_request({"kernel.py": "1"})
     await pull.command("/run-ci")
     return pull

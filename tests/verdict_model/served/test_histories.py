@@ -44,5 +44,6 @@ def more_seeds():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", more_seeds())
+@pytest.mark.long
 async def test_many_histories_agree_with_the_reference(play, seed):
     await play(seed)
