@@ -14,6 +14,7 @@ from tests.support.needs import ROOT, require
 
 @pytest.mark.timeout(400)
 @pytest.mark.core
+@pytest.mark.long
 def test_no_invariant_is_broken_while_every_kind_of_fault_is_injected():
     require(services.redis_program(), "redis-server or valkey-server")
     require_docker()

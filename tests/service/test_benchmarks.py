@@ -57,6 +57,7 @@ async def test_one_comment_is_edited_in_place_and_marks_itself_outdated(idle_rep
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_thousands_of_cases_fit_and_their_names_stay_text(repo):
     names = [f"🚀🔥 @admin <b>|{number}" for number in range(3000)]
     repo.patience = 150  # So many cases take ten rounds.
