@@ -107,6 +107,9 @@ class PlayedMachine:
         return cls(world, server, token, dict(offer_of(gpus)) | own | offer)
 
     async def claim(self):
+        """First lets the server catch up, or it could get the refusal of a gate that has opened."""
+        await self.world.settled(within=float(self.world.values["settle_seconds"]))
+
         def offer():
             return offer_of(0).model_copy(update=self.offered | {"holding": self.holding})
 

@@ -128,7 +128,7 @@ class World(Project):
             return await tx.repositories.named(name or self.access.repo)
 
     async def set_secret(self, name, value, *, forks=False):
-        sealed = encrypt(value, self.services.settings.secret_key)
+        sealed = encrypt(value, self.services.settings.secret_keys)
         repository = await self.stored_repository()
         async with self.services.store.transaction() as tx:
             await tx.secrets.put(
@@ -138,12 +138,12 @@ class World(Project):
     async def sweep(self):
         await sweep(self.services)
 
-    async def settled(self):
-        """Waits until every webhook has arrived and the server has nothing left to do."""
+    async def settled(self, within=3):
+        """Waits until every webhook has arrived and the server has nothing left to do soon."""
 
         async def busy():
             await self.github.webhooks.settled()
-            due_soon = exists().where(subjects.c.due_at < self.services.clock() + 3)
+            due_soon = exists().where(subjects.c.due_at < self.services.clock() + within)
             async with self.services.store.engine.begin() as connection:
                 return await connection.scalar(select(due_soon))
 
