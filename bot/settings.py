@@ -79,6 +79,13 @@ class StorageSettings(BaseModel):
     database_url: Annotated[SecretStr, AfterValidator(_database_url)] | None = None
     storage_url: Annotated[str, Field(pattern="^s3://[^@]+$")] | None = None
     secret_key: Annotated[SecretStr, Field(min_length=32)] | None = None
+    previous_secret_key: SecretStr | None = None
+
+    @property
+    def secret_keys(self) -> list[SecretStr]:
+        """The first encrypts, and each decrypts."""
+        keys = (self.secret_key, self.previous_secret_key)
+        return [key for key in keys if key] if self.secret_key else []
 
 
 class Settings(StorageSettings):
@@ -164,7 +171,8 @@ def from_environment(kind: type[S]) -> S:
     if not (any(given[name][0].startswith(PREFIX) for name in values) or default_data.exists()):
         raise NoSettingsError(
             f"There are no server settings in {file} or in the environment. Go to the server's "
-            f"folder, name the file in {FILE_VARIABLE}, or begin with `flopgate setup`."
+            f"folder, name the file in {FILE_VARIABLE}, or begin with `flopgate setup`. For a "
+            "server elsewhere, set FLOPGATE_SERVER and FLOPGATE_API_TOKEN."
         )
     if not (values.keys() & {"data_dir", "database_url"} or default_data.exists()):
         _refuse_beside_compose(file)

@@ -4,6 +4,7 @@ from aiohttp import web
 
 from bot.engine.services import Services
 from handlers import metrics, webhook
+from handlers.api.routes import api_routes
 from handlers.common import FULL_AT, SERVICES, unavailable
 from handlers.event_batcher import EventBatcher
 from handlers.pages import assets, fleet, runs, sign_in, trends
@@ -19,6 +20,7 @@ def make_app(services: Services) -> web.Application:
     pages = assets, attempt_pages, fleet, runs, sign_in, trends
     for module in (webhook, actions, attempts, transfers, metrics, *pages):
         app.add_routes(module.routes)
+    app.add_routes(api_routes())
     app.router.add_get("/healthz", health)
     return app
 

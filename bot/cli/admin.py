@@ -1,40 +1,54 @@
-"""Runs a command against the server's database, as the local user."""
+"""Performs a command's operations: through the API, or on the database as the local user."""
 
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import wraps
 from getpass import getuser
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import click
 
+from bot.cli.api_client import ApiClient
 from bot.cli.process import run_until_signalled
-from bot.operations.base import InvalidArgumentError, OperationError, Operator
-from bot.settings import SettingsError, StorageSettings, from_environment
-from bot.store.database import Store, Transaction, configured_store
+from bot.operations.base import InvalidArgumentError, LocalServer, OperationError, Operator, Server
+from bot.operations.endpoints import ENDPOINTS, Endpoint, Operation
+from bot.settings import Settings, SettingsError, StorageSettings, from_environment
+from bot.store.database import Store, configured_store
 from bot.store.errors import StoreError
 from bot.store.queries.secrets import EncryptionError
 
 P = ParamSpec("P")
+S = TypeVar("S", bound=Server)
 T = TypeVar("T")
+
+REMOTE_VARIABLES = ("FLOPGATE_SERVER", "FLOPGATE_API_TOKEN")
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Shows the errors of operations as click shows its own."""
+    try:
+        yield
+    except InvalidArgumentError as error:
+        named = {each.name: each for each in click.get_current_context().command.params}
+        param = named.get(error.argument)
+        hint = None if param else error.argument
+        raise click.BadParameter(str(error), param=param, param_hint=hint) from error
+    except (OperationError, SettingsError, StoreError, EncryptionError) as error:
+        raise click.ClickException(str(error)) from error
 
 
 def operator_command(command: Callable[P, Awaitable[T]]) -> Callable[P, T]:
-    """Makes an async function a plain one, which reports its errors as click does."""
+    """Makes an async function a plain one, whose errors are reported."""
 
     async def finished(work: Awaitable[T]) -> list[T]:
         return [await work]
 
     @wraps(command)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
-        try:
+        with reported():
             result = run_until_signalled(finished(command(*args, **kwargs)))
-        except InvalidArgumentError as error:
-            named = {each.name: each for each in click.get_current_context().command.params}
-            raise click.BadParameter(str(error), param=named.get(error.argument)) from error
-        except (OperationError, SettingsError, StoreError, EncryptionError) as error:
-            raise click.ClickException(str(error)) from error
         if result is None:
             raise click.Abort
         return result[0]
@@ -42,18 +56,58 @@ def operator_command(command: Callable[P, Awaitable[T]]) -> Callable[P, T]:
     return run
 
 
-def perform(
-    operation: Callable[Concatenate[Transaction, Operator, P], Awaitable[T]],
-    *args: P.args,
-    **kwargs: P.kwargs,
-) -> T:
-    """Runs an operation, and returns once its transaction is committed."""
+class Client:
+    """The server that this command is for."""
 
-    async def commit() -> T:
-        async with transaction() as tx:
-            return await operation(tx, local_operator(), *args, **kwargs)
+    def __init__(self, stack: AsyncExitStack, remote: ApiClient | None) -> None:
+        self._stack, self._remote = stack, remote
+        self._local: Server | None = None
 
-    return operator_command(commit)()
+    async def call(self, operation: Operation[S, P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        endpoint = ENDPOINTS[operation]
+        arguments = endpoint.bind(*args, **kwargs)
+        result: T
+        if self._remote:
+            result = await self._remote.call(endpoint, arguments)
+        else:
+            server = await self._open(endpoint)
+            result = await endpoint.function(server, local_operator(), **dict(arguments))
+        return result
+
+    async def _open(self, endpoint: Endpoint) -> Server:
+        if endpoint.asks_github:
+            from bot.engine.services import open_services  # Only here, since it loads slowly.
+
+            self._local = await self._stack.enter_async_context(
+                open_services(from_environment(Settings))
+            )
+        elif self._local is None:
+            store = await self._stack.enter_async_context(server_store())
+            self._local = LocalServer(server_settings(), store)
+        return self._local
+
+
+@asynccontextmanager
+async def connect() -> AsyncIterator[Client]:
+    """FLOPGATE_SERVER alone is a runner's setting, and may be set on the server's own machine."""
+    address, token = (os.environ.get(name, "").strip() for name in REMOTE_VARIABLES)
+    if token and not address:
+        raise OperationError("FLOPGATE_API_TOKEN is set, so FLOPGATE_SERVER must name its server.")
+    async with AsyncExitStack() as stack:
+        remote = (
+            await stack.enter_async_context(ApiClient.connect(address, token)) if token else None
+        )
+        yield Client(stack, remote)
+
+
+def perform(operation: Operation[S, P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Runs one operation, and returns once its change is stored."""
+
+    async def call() -> T:
+        async with connect() as client:
+            return await client.call(operation, *args, **kwargs)
+
+    return operator_command(call)()
 
 
 def local_operator() -> Operator:
@@ -64,10 +118,8 @@ def local_operator() -> Operator:
 
 
 def server_settings() -> StorageSettings:
-    try:
+    with reported():
         return from_environment(StorageSettings)
-    except SettingsError as error:
-        raise click.ClickException(str(error)) from error
 
 
 @asynccontextmanager
@@ -81,9 +133,3 @@ async def server_store() -> AsyncIterator[Store]:
         )
     async with configured_store(settings) as store:
         yield store
-
-
-@asynccontextmanager
-async def transaction() -> AsyncIterator[Transaction]:
-    async with server_store() as store, store.transaction() as tx:
-        yield tx

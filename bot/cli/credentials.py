@@ -5,9 +5,8 @@ import sys
 
 import click
 
-from bot.cli.admin import operator_command, perform, server_settings, transaction
+from bot.cli.admin import perform, reported
 from bot.operations import credentials
-from bot.operations.base import find_repository
 
 
 @click.group()
@@ -25,18 +24,17 @@ def set_secret(repo: str, name: str, forks: bool) -> None:
         value = os.fsencode(click.prompt("Value", hide_input=True))
     else:  # One byte past the limit at most, so that the operation can refuse it.
         value = sys.stdin.buffer.read(credentials.MAX_SECRET_BYTES + 1)
-    key = server_settings().secret_key
-    perform(credentials.set_secret, repo, name, value, key, forks=forks)
+    with reported():
+        text = credentials.secret_text(value)
+    perform(credentials.set_secret, repo, name, text, forks)
 
 
 @secret.command("list")
 @click.argument("repo")
-@operator_command
-async def list_secrets(repo: str) -> None:
+def list_secrets(repo: str) -> None:
     """Name a repository's secrets. Values are never shown."""
-    async with transaction() as tx:
-        for each in await tx.secrets.all((await find_repository(tx, repo)).id):
-            click.echo(f"{each.name}\topen to forks" if each.open_to_forks else each.name)
+    for each in perform(credentials.list_secrets, repo):
+        click.echo(f"{each.name}\topen to forks" if each.open_to_forks else each.name)
 
 
 @secret.command()
@@ -74,9 +72,7 @@ def revoke(name: str) -> None:
 
 
 @token.command("list")
-@operator_command
-async def list_tokens() -> None:
+def list_tokens() -> None:
     """Name the runners that have a token."""
-    async with transaction() as tx:
-        for runner in await tx.runners.all():
-            click.echo(f"{runner.name}\t{' '.join(runner.repositories)}")
+    for each in perform(credentials.list_tokens):
+        click.echo(f"{each.runner}\t{' '.join(each.repositories)}")

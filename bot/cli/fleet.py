@@ -1,16 +1,14 @@
 """`flopgate fleet`."""
 
-import time
 from collections.abc import Iterable, Sequence
 
 import click
 from pydantic import TypeAdapter
 
-from bot.cli.admin import operator_command, perform, server_store
+from bot.cli.admin import perform
 from bot.cli.common import json_option, print_table
-from bot.fleet.views import QueueRow, RunnerView, fleet_view, queue_view, usage_view
+from bot.fleet.views import QueueRow, RunnerView
 from bot.operations import fleet as operations
-from bot.operations.base import find_repository
 
 reason_option = click.option("--reason", default="", help="Shown in the checks of waiting jobs.")
 
@@ -22,11 +20,9 @@ def fleet() -> None:
 
 @fleet.command("list")
 @json_option
-@operator_command
-async def list_runners(as_json: bool) -> None:
+def list_runners(as_json: bool) -> None:
     """Show each runner and GPU, and the paused repositories."""
-    async with server_store() as store:
-        view = await fleet_view(store, time.time())
+    view = perform(operations.show_fleet)
     if as_json:
         click.echo(view.model_dump_json(indent=2))
         return
@@ -38,11 +34,9 @@ async def list_runners(as_json: bool) -> None:
 
 @fleet.command()
 @json_option
-@operator_command
-async def queue(as_json: bool) -> None:
+def queue(as_json: bool) -> None:
     """Show the queued jobs, in order."""
-    async with server_store() as store:
-        rows = await queue_view(store, time.time())
+    rows = perform(operations.show_queue)
     if as_json:
         click.echo(TypeAdapter(list[QueueRow]).dump_json(rows, indent=2))
         return
@@ -83,28 +77,23 @@ def restore(runner: str, gpus: tuple[str, ...]) -> None:
 @reason_option
 def pause(repository: str, reason: str) -> None:
     """Start no more jobs of REPOSITORY. Running ones may finish."""
-    click.echo(f"{perform(operations.pause_repository, repository, reason).full_name} is paused.")
+    click.echo(f"{perform(operations.pause_repository, repository, reason)} is paused.")
 
 
 @fleet.command()
 @click.argument("repository")
 def resume(repository: str) -> None:
     """End the pause of REPOSITORY. Its waiting jobs start by themselves."""
-    click.echo(f"{perform(operations.resume_repository, repository).full_name} is not paused.")
+    click.echo(f"{perform(operations.resume_repository, repository)} is not paused.")
 
 
 @fleet.command()
 @click.option("--days", type=click.FloatRange(0, 36_500), default=7, show_default=True)
 @click.option("--repo", "repository", metavar="OWNER/NAME", help="Only this repository.")
 @json_option
-@operator_command
-async def usage(days: float, repository: str | None, as_json: bool) -> None:
+def usage(days: float, repository: str | None, as_json: bool) -> None:
     """Show GPU-hours by pull request, author and job."""
-    now = time.time()
-    async with server_store() as store:
-        async with store.transaction() as tx:
-            only = [(await find_repository(tx, repository)).id] if repository else None
-        used = await usage_view(store, now - days * 86_400, now, only)
+    used = perform(operations.show_usage, days, repository)
     if as_json:
         click.echo(used.model_dump_json(indent=2))
         return

@@ -11,7 +11,9 @@ import click
 # Each command's module and summary. A module is imported only to run its command.
 COMMANDS = {
     "adopt": ("adopt", "Print a pipeline file that serves Actions workflows as they are."),
-    "audit": ("runs", "Print the latest commands and operators' changes, as JSON lines."),
+    "api-token": ("access", "Make and revoke the tokens of the API and the remote command line."),
+    "audit": ("access", "Print the latest commands and operators' changes, as JSON lines."),
+    "backup": ("backup", "Copy the database, logs and artifacts to FOLDER, while the server runs."),
     "bench": ("bench", "Compare the working tree's speed with a commit's, by running COMMAND."),
     "check": ("check", "Report every mistake in a pipeline file, by line."),
     "compare": ("results", "Judge head's benchmark results against base's."),
@@ -19,11 +21,13 @@ COMMANDS = {
     "doctor": ("doctor", "Check a server or a GPU machine, and say how to fix each fault."),
     "fleet": ("fleet", "Show and manage the runners, their GPUs and the queue."),
     "import": ("importer", "Print a pipeline file that does what Actions workflows do."),
+    "notify": ("notify", "Manage where notifications are sent."),
     "plan": ("plan", "Say, job by job, what would run on a trusted commit, and why."),
+    "restore": ("backup", "Fill an empty database and store from the back-up in FOLDER."),
     "results": ("results", "Show a benchmark FILE's measurements, or a JUnit report's tests."),
     "run": ("run", "Run JOB, and the jobs it needs, on a copy of the working tree."),
     "runner": ("runner", "Run jobs on this machine."),
-    "runs": ("runs", "Manage the server's runs."),
+    "runs": ("runs", "Show, follow, cancel and rerun the server's runs."),
     "sandbox": ("sandbox", "Serve a fake GitHub, the bot and a runner on this machine."),
     "schema": ("check", "Print the pipeline file's JSON schema, for editors."),
     "secret": ("credentials", "Manage the values that jobs read as ${{ secrets.NAME }}."),
@@ -55,7 +59,8 @@ class _LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module = _load(f"bot.cli.{COMMANDS[cmd_name][0]}")
-        command: click.Command = getattr(module, cmd_name + "_" * iskeyword(cmd_name))
+        name = cmd_name.replace("-", "_") + "_" * iskeyword(cmd_name)
+        command: click.Command = getattr(module, name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -196,7 +196,7 @@ class LeaseService:
         token, now = new_token(), self.clock()
         try:
             stored = await tx.secrets.all(task.repository_id)
-            secrets = secrets_for(task, stored, self.settings.secret_key)
+            secrets = secrets_for(task, stored, self.settings.secret_keys)
         except EncryptionError as error:
             await self._fault(tx, attempt, str(error))
             return None

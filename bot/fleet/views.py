@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from typing import Literal
+from fnmatch import fnmatchcase
+from typing import Literal, Self
 
 from bot.fleet.estimates import estimated_queue
 from bot.fleet.placements import is_online
-from bot.model import EventKind, Value
+from bot.model import EventKind, Repository, Value
 from bot.protocol import Gpu
 from bot.store.database import Store
 from bot.store.queries.leases import ActiveAttempt
@@ -41,11 +42,30 @@ class RunnerView(Value):
     gpus: list[GpuView]
     jobs: list[RunningJobView]
 
+    def part_of(self, readable: dict[int, Repository]) -> Self:
+        """Its globs could name a private repository, so they give way to what they match."""
+        served = [
+            name
+            for name in sorted(each.full_name for each in readable.values())
+            if any(fnmatchcase(name.lower(), glob.lower()) for glob in self.repositories)
+        ]
+        jobs = [job for job in self.jobs if job.repository_id in readable]
+        return self.model_copy(update={"repositories": served, "jobs": jobs})
+
 
 class FleetView(Value):
     runners: list[RunnerView]
     paused: dict[str, str]
     """The reason, by repository."""
+
+    def part_of(self, readable: dict[int, Repository]) -> "FleetView":
+        """Less what belongs to other repositories than these, by id."""
+        names = {each.full_name for each in readable.values()}
+        runners = [runner.part_of(readable) for runner in self.runners]
+        return FleetView(
+            runners=[runner for runner in runners if runner.repositories],
+            paused={name: reason for name, reason in self.paused.items() if name in names},
+        )
 
 
 class QueueRow(Value):

@@ -1,7 +1,8 @@
-"""What operators can do to a server: start and cancel runs, manage the fleet, secrets and tokens.
+"""What operators can see and do: runs, the fleet, secrets, tokens and the audit log.
 
-An operation is a plain async function, for the command line and an HTTP API alike. It takes the
-`Operator` who asks, raises an `OperationError`, and adds to the audit log in the transaction that
-makes the change, so that both are stored or neither. Deciding who is an operator is the caller's
-job. Operations only write to the database; a running server notices within a tick.
+An operation is a plain async function, marked with its route and the role that it needs. The API,
+its description and the remote command line are all made from that mark and the function's
+signature, so none of them can drift. It takes the `Server` and the `Operator` who asks, raises an
+`OperationError`, and adds to the audit log in the transaction that makes the change, so that both
+are stored or neither. A change is only written to the database; a server notices within a tick.
 """

@@ -3,58 +3,94 @@
 import re
 from collections.abc import Sequence
 
-from pydantic import SecretStr
+from pydantic import BaseModel
 
 from bot.operations.base import (
     InvalidArgumentError,
     NotFoundError,
     OperationError,
     Operator,
+    Server,
     audit,
     find_repository,
 )
-from bot.store.database import Transaction
+from bot.operations.endpoints import operation
+from bot.store.queries.api_tokens import Role
 from bot.store.queries.secrets import EncryptedSecret, encrypt
 
 MAX_SECRET_BYTES = 48 * 1024
 
 
+class SecretView(BaseModel):
+    name: str
+    open_to_forks: bool
+
+
+class RunnerTokenView(BaseModel):
+    runner: str
+    repositories: list[str]
+
+
+@operation("GET /secrets", Role.ADMIN)
+async def list_secrets(server: Server, by: Operator, repo: str) -> list[SecretView]:
+    """A repository's secrets, without their values."""
+    async with server.store.transaction() as tx:
+        stored = await tx.secrets.all((await find_repository(tx, by, repo)).id)
+    return [SecretView(name=each.name, open_to_forks=each.open_to_forks) for each in stored]
+
+
+@operation("PUT /secrets/{name}", Role.ADMIN)
 async def set_secret(
-    tx: Transaction,
-    by: Operator,
-    repo: str,
-    name: str,
-    value: bytes,
-    key: SecretStr | None,
-    *,
-    forks: bool = False,
+    server: Server, by: Operator, repo: str, name: str, value: str, forks: bool = False
 ) -> None:
-    name, sealed = secret_name(name), encrypt(_secret_text(value), key)
-    found = await find_repository(tx, repo)
-    await tx.secrets.put(found.id, EncryptedSecret(name=name, sealed=sealed, open_to_forks=forks))
-    await audit(tx, by, "set-secret", f"secret {name}", "open to forks" if forks else "", found.id)
+    """Stores a secret. With `forks`, approved commits of forks get it too."""
+    sealed = encrypt(secret_text(value.encode()), server.settings.secret_keys)
+    secret = EncryptedSecret(name=secret_name(name), sealed=sealed, open_to_forks=forks)
+    async with server.store.transaction() as tx:
+        found = await find_repository(tx, by, repo)
+        await tx.secrets.put(found.id, secret)
+        detail = "open to forks" if forks else ""
+        await audit(tx, by, "set-secret", f"secret {secret.name}", detail, found.id)
 
 
-async def remove_secret(tx: Transaction, by: Operator, repo: str, name: str) -> None:
-    name, found = secret_name(name), await find_repository(tx, repo)
-    if not await tx.secrets.remove(found.id, name):
-        raise NotFoundError(f"{repo} has no secret {name}.")
-    await audit(tx, by, "remove-secret", f"secret {name}", repo=found.id)
+@operation("DELETE /secrets/{name}", Role.ADMIN)
+async def remove_secret(server: Server, by: Operator, repo: str, name: str) -> None:
+    """Deletes a secret."""
+    async with server.store.transaction() as tx:
+        name, found = secret_name(name), await find_repository(tx, by, repo)
+        if not await tx.secrets.remove(found.id, name):
+            raise NotFoundError(f"{repo} has no secret {name}.")
+        await audit(tx, by, "remove-secret", f"secret {name}", repo=found.id)
 
 
-async def create_token(tx: Transaction, by: Operator, runner: str, globs: Sequence[str]) -> str:
-    """A token for the repositories that match. It replaces any earlier one of that runner."""
-    token = await tx.runners.register(runner, list(globs))
-    await tx.leases.void_tokens(runner)
-    await audit(tx, by, "create-token", f"runner {runner}", " ".join(globs))
+@operation("GET /runner-tokens", Role.ADMIN, whole_server=True)
+async def list_tokens(server: Server, by: Operator) -> list[RunnerTokenView]:
+    """The runners that have a token."""
+    async with server.store.transaction() as tx:
+        runners = await tx.runners.all()
+    return [RunnerTokenView(runner=each.name, repositories=each.repositories) for each in runners]
+
+
+@operation("PUT /runner-tokens/{runner}", Role.ADMIN, whole_server=True)
+async def create_token(
+    server: Server, by: Operator, runner: str, repositories: Sequence[str] = ("*",)
+) -> str:
+    """A token for the repositories that these globs match. The runner's earlier one stops."""
+    async with server.store.transaction() as tx:
+        token = await tx.runners.register(runner, list(repositories))
+        await tx.leases.void_tokens(runner)
+        await audit(tx, by, "create-token", f"runner {runner}", " ".join(repositories))
     return token
 
 
-async def revoke_token(tx: Transaction, by: Operator, runner: str) -> None:
-    if not await tx.runners.revoke(runner):
-        raise NotFoundError(f"No runner called {runner} has a token.")
-    await tx.leases.void_tokens(runner)
-    await audit(tx, by, "revoke-token", f"runner {runner}")
+@operation("DELETE /runner-tokens/{runner}", Role.ADMIN, whole_server=True)
+async def revoke_token(server: Server, by: Operator, runner: str) -> None:
+    """Shuts a runner out. Its jobs go to other runners."""
+    async with server.store.transaction() as tx:
+        if not await tx.runners.revoke(runner):
+            raise NotFoundError(f"No runner called {runner} has a token.")
+        await tx.leases.void_tokens(runner)
+        await audit(tx, by, "revoke-token", f"runner {runner}")
 
 
 def secret_name(name: str) -> str:
@@ -65,7 +101,7 @@ def secret_name(name: str) -> str:
     return name.upper()
 
 
-def _secret_text(value: bytes) -> str:
+def secret_text(value: bytes) -> str:
     """Without the byte order mark and the last newlines that a file or a pipe may add."""
     if len(value) > MAX_SECRET_BYTES:
         raise OperationError(f"A secret has at most {MAX_SECRET_BYTES:,} bytes.")

@@ -16,6 +16,7 @@ from bot.store.blobs.base import Blobs
 from bot.store.blobs.folder import FolderBlobs
 from bot.store.connections import is_transient, postgresql, sqlite, sqlite_reader
 from bot.store.errors import StoreError, TryAgainError
+from bot.store.queries.api_tokens import ApiTokens
 from bot.store.queries.attempts import Attempts
 from bot.store.queries.audit import AuditLog
 from bot.store.queries.base import advisory_lock
@@ -44,6 +45,7 @@ class Transaction:
 
     def __init__(self, connection: AsyncConnection) -> None:
         self.command_events = CommandEvents(connection)
+        self.api_tokens = ApiTokens(connection)
         self.attempts = Attempts(connection)
         self.audit_log = AuditLog(connection)
         self.caches = Caches(connection)

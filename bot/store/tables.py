@@ -88,6 +88,12 @@ repositories = table(
     Column("actions_config", CachedJsonColumn(ActionsConfig, if_unreadable=lambda: None)),
 )
 
+rate_limit_pauses = table(
+    "rate_limit_pauses",
+    Column("installation_id", BigInteger, primary_key=True, autoincrement=False),
+    required("until", Double),
+)
+
 timers = table("timers", Column("name", TextColumn, primary_key=True), required("fired_at", Double))
 
 subjects = table(
@@ -161,7 +167,7 @@ runs = table(
     Column("id", Integer, primary_key=True),
     subject_id(index=True),
     required("head_sha", TextColumn, index=True),
-    required("author", TextColumn, index=True),
+    required("author", TextColumn),
     required("created_at", Double, index=True),
     required("spec", JsonColumn(RunSpec)),
     required("options", JsonColumn(RunOptions)),
@@ -171,6 +177,26 @@ runs = table(
     required("reports", JsonColumn(list[CheckReport])),
     required("jobs", JsonColumn(list[JobSummary]), default=[]),
     required("published", Boolean),
+    # What lists are filtered by, so that each filter has an index. Three repeat the subject's.
+    Column("repository_id", BigInteger),
+    Column("event", TextColumn),
+    Column("branch", TextColumn),
+    Column("verdict", TextColumn),
+    *(
+        Index(f"ix_runs_by_{name}", name, "id")
+        for name in ("repository_id", "event", "branch", "author", "verdict")
+    ),
+)
+
+api_tokens = table(
+    "api_tokens",
+    Column("name", TextColumn, primary_key=True),
+    required("token_hash", TextColumn, unique=True),
+    required("role", TextColumn),
+    required("repositories", JsonColumn(list[str])),
+    required("created_at", Double),
+    Column("expires_at", Double),
+    Column("used_at", Double),
 )
 
 runners = table(
@@ -178,6 +204,9 @@ runners = table(
     Column("id", Integer, primary_key=True),
     required("name", TextColumn, unique=True),
     Column("token_hash", TextColumn, unique=True),
+    # After a rotation the earlier token works too, until then.
+    Column("previous_token_hash", TextColumn, index=True),
+    Column("previous_token_until", Double),
     required("repositories", JsonColumn(list[str])),
     Column("offer", CachedJsonColumn(Offer, if_unreadable=lambda: None)),
     Column("seen_at", Double),

@@ -8,13 +8,13 @@ from pydantic import BaseModel
 
 from bot.engine.publishing.benchmarks import tables_in
 from bot.model import Attempt
+from bot.operations.run_views import AttemptView, RunView, attempt_view, run_view
 from bot.results import CaseResult
 from handlers.common import streamed
 from handlers.pages.change_plot import change_plot
 from handlers.pages.log_text import Block, blocks_of
 from handlers.pages.log_window import LogPosition, read_window
 from handlers.pages.request import PageError, PageRequest, not_found, page
-from handlers.pages.runs import AttemptView, RunView, attempt_view, run_view
 
 ATTEMPT = "/attempts/{attempt:[0-9a-f]+}"
 

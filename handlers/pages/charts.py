@@ -2,31 +2,13 @@
 
 from dataclasses import dataclass
 
+from bot.operations.history import ChartSeries, Point
 from bot.policy.change_points import steps_in
 from bot.results import Direction, units
 from handlers.pages.axes import round_ticks, tick_labels
 
 # The axis spans at least this much of the values, so that noise does not look like a cliff.
 LEAST_SPAN = 0.1
-
-
-@dataclass(frozen=True)
-class Point:
-    sha: str
-    commit_url: str
-    at: float
-    value: float
-
-
-@dataclass(frozen=True)
-class ChartSeries:
-    gpus: tuple[str, ...]
-    case: str
-    metric: str
-    unit: str
-    better: Direction | None
-    points: list[Point]
-    """Oldest first."""
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,11 @@
 """The queue, the fleet and the GPU-hours, less what belongs to other people's repositories."""
 
-from fnmatch import fnmatchcase
-
 from aiohttp import web
 from pydantic import BaseModel, Field
 
-from bot.fleet.views import FleetView, QueueRow, RunnerView, fleet_view, queue_view, usage_view
-from bot.model import Repository
+from bot.fleet.views import QueueRow, fleet_view, queue_view, usage_view
+from bot.operations.fleet import DAY_SECONDS
 from handlers.pages.request import PageRequest, page
-
-DAY_SECONDS = 86_400
 
 routes = web.RouteTableDef()
 
@@ -28,7 +24,7 @@ class QueuePage(BaseModel):
 @routes.get("/queue")
 @page
 async def queue(request: PageRequest) -> web.Response:
-    names = _names(request.chosen_repositories())
+    names = {each.full_name for each in request.chosen_repositories().values()}
     rows = await queue_view(request.services.store, request.services.clock())
     return request.show("queue", QueuePage(jobs=[row for row in rows if row.repository in names]))
 
@@ -36,14 +32,8 @@ async def queue(request: PageRequest) -> web.Response:
 @routes.get("/fleet")
 @page
 async def fleet(request: PageRequest) -> web.Response:
-    readable, names = request.viewer.repositories, _names(request.viewer.repositories)
     whole = await fleet_view(request.services.store, request.services.clock())
-    runners = [_visible_part(runner, readable) for runner in whole.runners]
-    seen = FleetView(
-        runners=[runner for runner in runners if runner.repositories],
-        paused={name: reason for name, reason in whole.paused.items() if name in names},
-    )
-    return request.show("fleet", seen)
+    return request.show("fleet", whole.part_of(request.viewer.repositories))
 
 
 @routes.get("/usage")
@@ -53,18 +43,3 @@ async def usage(request: PageRequest) -> web.Response:
     repository_ids = list(request.chosen_repositories())
     used = await usage_view(request.services.store, period.start(now), now, repository_ids)
     return request.show("usage", used, days=period.days)
-
-
-def _visible_part(runner: RunnerView, readable: dict[int, Repository]) -> RunnerView:
-    """Its globs could name a private repository, so they give way to what they match."""
-    served = [
-        name
-        for name in sorted(_names(readable))
-        if any(fnmatchcase(name.lower(), glob.lower()) for glob in runner.repositories)
-    ]
-    jobs = [job for job in runner.jobs if job.repository_id in readable]
-    return runner.model_copy(update={"repositories": served, "jobs": jobs})
-
-
-def _names(repositories: dict[int, Repository]) -> set[str]:
-    return {each.full_name for each in repositories.values()}

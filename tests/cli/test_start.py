@@ -25,7 +25,10 @@ async def test_the_chosen_jobs_run_at_the_ref_with_typed_inputs_and_every_gate_o
 
     done = await start(repo, "--ref=v1", "--job=kern*", *inputs)
 
-    assert done.stdout == f'Started. Look for the check "{MANUAL}" on {tagged}.\n'
+    assert done.stdout.splitlines() == [
+        f'Started. Look for the check "{MANUAL}" on {tagged}.',
+        f"{repo.access.bot_url}/runs/1",
+    ]
     check = await repo.check(tagged, "success", name=MANUAL)
     assert states(check) == {"build": "passed", "kernels": "passed", "test": "skipped"}
     assert repo.notes()["refs/tags/v1 v1 mi300 true a=b; $(exit)"] == 1

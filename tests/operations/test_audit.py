@@ -8,7 +8,8 @@ import pytest
 from pydantic import SecretStr
 
 from bot.operations import credentials, fleet
-from bot.operations.base import NotFoundError, Operator
+from bot.operations.base import LocalServer, NotFoundError, Operator
+from bot.settings import StorageSettings
 from bot.store.database import open_store
 from bot.store.errors import TryAgainError
 from bot.store.queries.audit import AuditLog
@@ -31,8 +32,8 @@ async def store(tmp_path):
 
 
 async def perform(store, operation, *arguments, **options):
-    async with store.transaction() as tx:
-        return await operation(tx, ADA, *arguments, **options)
+    server = LocalServer(StorageSettings(secret_key=KEY), store)
+    return await operation(server, ADA, *arguments, **options)
 
 
 async def logged(store, limit=100):
@@ -51,7 +52,7 @@ async def test_every_change_is_logged_for_its_repository_and_no_value_is(store, 
     await perform(store, fleet.pause_repository, OTHER.full_name, "")
     for _ in range(2):
         await perform(store, fleet.resume_repository, REPO)
-    await perform(store, credentials.set_secret, REPO, "hf", b"dummy-value", KEY, forks=True)
+    await perform(store, credentials.set_secret, REPO, "hf", "dummy-value", forks=True)
     await perform(store, credentials.remove_secret, REPO, "hf")
     token = await perform(store, credentials.create_token, "new", ["acme/*"])
     await perform(store, credentials.revoke_token, "new")

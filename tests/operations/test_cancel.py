@@ -7,7 +7,7 @@ import pytest
 
 from bot.model import CommandEvent
 from bot.operations.base import Operator
-from bot.operations.cancel import cancel_run
+from bot.operations.runs import cancel_run
 from tests.devtools.fake_github import controls
 from tests.service.pipelines import job, pipeline, states
 from tests.support.processes import flopgate_in_thread
@@ -155,7 +155,7 @@ async def test_a_later_run_of_the_same_commit_is_not_cancelled(idle_repo):
 
     async with repo.services.store.transaction() as tx:
         await tx.command_events.record((await tx.runs.get(run_id)).subject_id, rerun)
-        await cancel_run(tx, Operator("ada", "cli"), run_id)
+    await cancel_run(repo.services, Operator("ada", "cli"), run_id)
     await repo.settled()
     await repo.start_runner()
 

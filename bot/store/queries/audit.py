@@ -1,6 +1,6 @@
 """The audit log: operators' changes, and with them the commands that were given on GitHub."""
 
-from sqlalchemy import insert, select
+from sqlalchemy import false, insert, select
 
 from bot.model import Value
 from bot.store.queries.base import Queries, Row
@@ -27,14 +27,17 @@ class AuditLog(Queries):
         row = row.values(channel=entry.how, action=entry.what, target=entry.where)
         await self._change(row.values(detail=entry.detail))
 
-    async def latest(self, repository_id: int, limit: int) -> list[AuditEntry]:
+    async def latest(
+        self, repository_id: int, limit: int, *, whole_server: bool = True
+    ) -> list[AuditEntry]:
         """Those of the repository and of the whole server, oldest first."""
         log = audit_log.c
+        of_server = log.repository_id.is_(None) if whole_server else false()
         changes = await self._all(
             AuditEntry,
             select(log.at, log.detail, log.actor.label("who"), log.channel.label("how"))
             .add_columns(log.action.label("what"), log.target.label("where"))
-            .where((log.repository_id == repository_id) | log.repository_id.is_(None))
+            .where((log.repository_id == repository_id) | of_server)
             .order_by(log.id.desc())
             .limit(limit),
         )

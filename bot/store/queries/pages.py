@@ -1,14 +1,19 @@
 """What the pages read. Nothing of a repository that the App has left is shown."""
 
 from collections.abc import Collection
+from typing import Annotated
 
-from sqlalchemy import Select, func, select
+from pydantic import Field, StringConstraints
+from sqlalchemy import Select, exists, func, select
 
-from bot.model import CheckReport, EventKind, JobRef, JobSummary, Repository, Value
+from bot.model import CheckReport, EventKind, JobRef, JobSummary, Repository, Value, Verdict
 from bot.store.queries.base import Queries
-from bot.store.tables import attempts, repositories, runs, subjects
+from bot.store.tables import attempts, command_events, repositories, runs, subjects
 
 BRANCH_EVENTS = (EventKind.PUSH, EventKind.SCHEDULE)
+
+PullNumber = Annotated[int, Field(ge=1, lt=2**31)]
+ShaPrefix = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{4,64}$", to_lower=True)]
 
 
 class RunRecord(Value):
@@ -27,6 +32,27 @@ class RunRecord(Value):
     reports: list[CheckReport]
     """The run's own check is the last."""
     jobs: list[JobSummary]
+    verdict: Verdict
+    due_at: float | None
+    failures: int
+    has_commands: bool
+    """Some are still to be applied."""
+
+    def is_outdated(self, now: float) -> bool:
+        """Whether something has happened that its reports may not show yet."""
+        is_due = self.due_at is not None and self.due_at <= now
+        return is_due or self.failures > 0 or self.has_commands
+
+
+class RunFilter(Value):
+    """Which runs to list. Runs in Actions are listed only if `event` asks for them."""
+
+    event: EventKind | None = None
+    branch: str | None = None
+    author: str | None = None
+    verdict: Verdict | None = None
+    pull: PullNumber | None = None
+    sha: ShaPrefix | None = None
 
 
 class PageQueries(Queries):
@@ -38,10 +64,21 @@ class PageQueries(Queries):
         return await self._one(RunRecord, _records().where(runs.c.id == run_id))
 
     async def latest_runs(
-        self, repository_ids: Collection[int], before: int, limit: int
+        self, repository_ids: Collection[int], wanted: RunFilter, before: int, limit: int
     ) -> list[RunRecord]:
-        found = _records().where(subjects.c.repository_id.in_(repository_ids), runs.c.id < before)
-        found = found.where(subjects.c.event != EventKind.ACTIONS)  # GitHub lists those.
+        found = _records().where(runs.c.repository_id.in_(repository_ids), runs.c.id < before)
+        equal = wanted.model_dump(include={"event", "branch", "verdict"}, exclude_none=True)
+        found = found.where(*(runs.c[name] == value for name, value in equal.items()))
+        if wanted.event is None:
+            found = found.where(runs.c.event != EventKind.ACTIONS)
+        if wanted.author:
+            found = found.where(runs.c.author == wanted.author.casefold())
+        if wanted.sha:
+            found = found.where(runs.c.head_sha.between(wanted.sha, wanted.sha.ljust(64, "f")))
+        if wanted.pull:
+            found = found.where(subjects.c.repository_id.in_(repository_ids))
+            found = found.where(subjects.c.event == EventKind.PULL_REQUEST)
+            found = found.where(subjects.c.key == str(wanted.pull))
         return await self._all(RunRecord, found.order_by(runs.c.id.desc()).limit(limit))
 
     async def measuring_jobs(self, repository: Repository, limit: int) -> list[JobRef]:
@@ -64,5 +101,9 @@ class PageQueries(Queries):
 
 
 def _records() -> Select[tuple[object, ...]]:
-    columns = [(runs if name in runs.c else subjects).c[name] for name in RunRecord.model_fields]
-    return select(*columns).select_from(runs.join(subjects))
+    commands = command_events.c
+    waiting = exists().where(commands.subject_id == subjects.c.id, commands.applied_at.is_(None))
+    columns = {each.name: each for each in (*subjects.c, *runs.c, waiting.label("has_commands"))}
+    return select(*(columns[name] for name in RunRecord.model_fields)).select_from(
+        runs.join(subjects)
+    )

@@ -2,9 +2,20 @@
 
 from typing import Any
 
-from sqlalchemy import func, insert, select, update
+from sqlalchemy import case, func, insert, select, update
 
-from bot.model import CheckReport, EventKind, JobSummary, RefEvent, Run, RunOptions, RunSpec, Value
+from bot.model import (
+    CheckReport,
+    EventKind,
+    JobSummary,
+    RefEvent,
+    Run,
+    RunOptions,
+    RunSpec,
+    Value,
+    Verdict,
+)
+from bot.policy.jobs.verdict import verdict_of
 from bot.store.queries.base import Queries, lookup
 from bot.store.tables import attempts, image_pins, runs, subjects
 
@@ -29,7 +40,10 @@ class Runs(Queries):
         options = (
             earlier[-1].options.model_copy(update={"chosen_tests": []}) if earlier else RunOptions()
         )
+        subject = select(subjects.c.repository_id, subjects.c.event, subjects.c.branch)
         new = insert(runs).values(
+            **(await self._rows(subject.filter_by(id=subject_id)))[0],
+            verdict=Verdict.QUEUED,
             subject_id=subject_id,
             head_sha=spec.head_sha,
             author=author.casefold(),
@@ -55,6 +69,10 @@ class Runs(Queries):
 
     async def supersede(self, subject_id: int, reason: str) -> list[int]:
         current = update(runs).where(runs.c.subject_id == subject_id, runs.c.superseded.is_(None))
+        going = runs.c.verdict.in_([each for each in Verdict if not each.completed])
+        current = current.values(
+            verdict=case((going, Verdict.CANCELLED.value), else_=runs.c.verdict)
+        )
         return await self._values(
             current.values(superseded=reason, published=False).returning(runs.c.id)
         )
@@ -66,7 +84,11 @@ class Runs(Queries):
         await self._set(run_id, autofix_note=note)
 
     async def report(self, run_id: int, reports: list[CheckReport], jobs: list[JobSummary]) -> None:
-        await self._set(run_id, reports=reports, jobs=jobs, superseded=None, published=False)
+        """A run in Actions has jobs, but no check of its own."""
+        verdict = reports[-1].verdict if reports else verdict_of(jobs)
+        await self._set(
+            run_id, reports=reports, jobs=jobs, verdict=verdict, superseded=None, published=False
+        )
 
     async def unpublished_commits(self, subject_id: int) -> list[str]:
         mine = select(runs.c.head_sha).where(runs.c.subject_id == subject_id, ~runs.c.published)

@@ -3,7 +3,7 @@
 from base64 import urlsafe_b64encode
 from hashlib import sha256
 
-from cryptography.fernet import Fernet, InvalidToken
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from pydantic import SecretStr
 from sqlalchemy import delete, select
 
@@ -11,6 +11,8 @@ from bot.model import Value
 from bot.protocol import Task
 from bot.store.queries.base import Queries
 from bot.store.tables import secrets
+
+Keys = list[SecretStr]
 
 
 class EncryptionError(Exception):
@@ -22,32 +24,33 @@ class EncryptedSecret(Value):
     sealed: bytes
     open_to_forks: bool
 
-    def decrypt(self, key: SecretStr | None) -> str:
-        try:
-            return _cipher(key).decrypt(self.sealed).decode()
-        except InvalidToken as error:
-            problem = f"The secret {self.name} was stored under another FLOPGATE_SECRET_KEY."
-            raise EncryptionError(problem) from error
 
-
-def secrets_for(task: Task, stored: list[EncryptedSecret], key: SecretStr | None) -> dict[str, str]:
+def secrets_for(task: Task, stored: list[EncryptedSecret], keys: Keys) -> dict[str, str]:
     """Only those it names; for a fork, only those that are open to forks."""
     named = task.secret_names
     return {
-        secret.name: secret.decrypt(key)
+        secret.name: decrypt(secret.sealed, keys, f"The secret {secret.name}")
         for secret in stored
         if secret.name in named and (secret.open_to_forks or not task.fork)
     }
 
 
-def encrypt(value: str, key: SecretStr | None) -> bytes:
-    return _cipher(key).encrypt(value.encode())
+def encrypt(value: str, keys: Keys) -> bytes:
+    return _cipher(keys).encrypt(value.encode())
 
 
-def _cipher(key: SecretStr | None) -> Fernet:
-    if key is None:
+def decrypt(sealed: bytes, keys: Keys, what: str) -> str:
+    try:
+        return _cipher(keys).decrypt(sealed).decode()
+    except InvalidToken as error:
+        raise EncryptionError(f"{what} was stored under another FLOPGATE_SECRET_KEY.") from error
+
+
+def _cipher(keys: Keys) -> MultiFernet:
+    if not keys:
         raise EncryptionError("FLOPGATE_SECRET_KEY is not set, and secrets need it.")
-    return Fernet(urlsafe_b64encode(sha256(key.get_secret_value().encode()).digest()))
+    digests = (sha256(key.get_secret_value().encode()).digest() for key in keys)
+    return MultiFernet(Fernet(urlsafe_b64encode(digest)) for digest in digests)
 
 
 class Secrets(Queries):

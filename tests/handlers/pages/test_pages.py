@@ -9,8 +9,8 @@ import pytest
 from playwright.async_api import expect
 
 from bot.model import Attempt, Dispatch, Phase
+from bot.operations.run_views import attempt_view
 from bot.render import macro
-from handlers.pages.runs import attempt_view
 from tests.handlers.pages.browser import look, open_tab
 from tests.service.fleet import fleet
 from tests.service.pipelines import job, log_url, pipeline

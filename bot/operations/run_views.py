@@ -1,0 +1,148 @@
+"""Runs, jobs and attempts as data, for the API, the commands and the pages alike."""
+
+from pydantic import BaseModel
+
+from bot.model import Attempt, EventKind, JobState, JobSummary, Repository, Verdict
+from bot.policy.jobs.keys import AttemptHistory
+from bot.store.database import Transaction
+from bot.store.queries.pages import RunFilter, RunRecord
+
+
+class RunView(BaseModel):
+    id: int
+    repository: str
+    event: EventKind
+    subject: str
+    subject_url: str
+    sha: str
+    commit_url: str
+    author: str
+    created_at: float
+    verdict: Verdict
+    title: str
+    retired: str | None
+    """Why the run was superseded."""
+
+
+class AttemptView(BaseModel):
+    id: str
+    job: str
+    number: int
+    state: str
+    """Its outcome, or its phase until it has one."""
+    reason: str
+    runner: str | None
+    gpus: list[str]
+    started_at: float | None
+    finished_at: float | None
+    reused: bool
+    actions_url: str | None
+    """Its run in Actions, which has the log of a `workflow` job."""
+    log: str | None
+    """This and the next two are paths on the server."""
+    benchmarks: str | None
+    artifacts: str | None
+
+
+class JobView(JobSummary):
+    attempts: list[AttemptView]
+
+
+class RunDetails(BaseModel):
+    run: RunView
+    jobs: list[JobView]
+    finished: bool
+    """The verdict stands, until somebody reruns a job or opens a gate."""
+
+
+class RunList(BaseModel):
+    runs: list[RunView]
+    """Newest first."""
+    next_before: int | None
+
+
+async def run_list(
+    tx: Transaction, chosen: dict[int, Repository], wanted: RunFilter, before: int, limit: int
+) -> RunList:
+    records = await tx.pages.latest_runs(list(chosen), wanted, before, limit + 1)
+    runs = [run_view(each, chosen[each.repository_id]) for each in records[:limit]]
+    return RunList(runs=runs, next_before=runs[-1].id if len(records) > limit else None)
+
+
+async def run_details(
+    tx: Transaction, record: RunRecord, repository: Repository, now: float
+) -> RunDetails:
+    attempts = await tx.attempts.of_run(record.id)
+    archives = [each.artifact.attempt_id for each in attempts if each.artifact]
+    kept, history = await tx.pages.kept_artifacts(archives, now), AttemptHistory(attempts)
+    jobs = [
+        JobView(
+            **dict(_with_final_state(job, record)),
+            attempts=[attempt_view(attempt, kept) for attempt in history.of(job.ref)],
+        )
+        for job in record.jobs
+    ]
+    going = record.is_outdated(now) or any(
+        job.state in (JobState.QUEUED, JobState.RUNNING) for job in jobs
+    )
+    finished = bool(record.superseded) or (record.verdict.completed and not going)
+    return RunDetails(run=run_view(record, repository), jobs=jobs, finished=finished)
+
+
+def web_url(repository: Repository) -> str:
+    return repository.clone_url.removesuffix(".git")
+
+
+def run_view(record: RunRecord, repository: Repository) -> RunView:
+    last = record.reports[-1] if record.reports else None
+    title = last.title if last else "Deciding what to run"
+    if record.superseded and not (last and last.verdict.completed):
+        title = "Cancelled"
+    home, is_pull = web_url(repository), record.event is EventKind.PULL_REQUEST
+    subject = f"#{record.key}" if is_pull else record.branch or record.event
+    subject_url = f"{home}/pull/{record.key}" if is_pull else f"{home}/commits/{record.head_sha}"
+    if record.event is EventKind.ACTIONS:
+        title = "Jobs of a run in Actions"
+        subject, subject_url = f"Actions run {record.key}", f"{home}/actions/runs/{record.key}"
+    return RunView(
+        id=record.id,
+        repository=repository.full_name,
+        event=record.event,
+        subject=subject,
+        subject_url=subject_url,
+        sha=record.head_sha,
+        commit_url=f"{home}/commit/{record.head_sha}",
+        author=record.author,
+        created_at=record.created_at,
+        verdict=record.verdict,
+        title=title,
+        retired=record.superseded,
+    )
+
+
+def attempt_view(attempt: Attempt, kept_artifacts: set[str]) -> AttemptView:
+    result, archive = attempt.result, attempt.artifact and attempt.artifact.attempt_id
+    has_log = (attempt.started_at or attempt.reused_from) and not attempt.dispatch
+    return AttemptView(
+        id=attempt.id,
+        job=attempt.job,
+        number=attempt.number,
+        state=attempt.outcome or attempt.phase,
+        reason=result.reason if result else "",
+        runner=attempt.runner,
+        gpus=attempt.gpu_models,
+        started_at=attempt.started_at,
+        finished_at=attempt.finished_at,
+        reused=attempt.reused_from is not None,
+        actions_url=attempt.dispatch.url if attempt.dispatch else None,
+        log=f"/attempts/{attempt.reused_from or attempt.id}/log" if has_log else None,
+        benchmarks=f"/attempts/{attempt.id}/benchmarks" if result and result.baselines else None,
+        artifacts=f"/attempts/{archive}/artifacts" if archive in kept_artifacts else None,
+    )
+
+
+def _with_final_state(job: JobSummary, record: RunRecord) -> JobSummary:
+    """A superseded run is not decided again, so its last decision may still say `running`."""
+    if record.superseded and job.state.pending:
+        return job.model_copy(update={"state": JobState.CANCELLED, "reason": record.superseded})
+    return job
