@@ -14,7 +14,7 @@ from tests.support.backends import backends
 from tests.support.needs import HAS_SHARED, ROOT
 
 # No test may find the database or the App of a real server.
-for variable in (*VARIABLES, *PLATFORM_VARIABLES):
+for variable in (*VARIABLES, *PLATFORM_VARIABLES, "FLOPGATE_API_TOKEN"):
     os.environ.pop(variable, None)
 os.environ[FILE_VARIABLE] = os.devnull
 os.environ["no_proxy"] = ",".join(["127.0.0.1", "localhost", getproxies().get("no", "")])

@@ -5,11 +5,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import wraps
 from getpass import getuser
-from typing import ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import click
 
-from bot.cli.api_client import ApiClient
 from bot.cli.process import run_until_signalled
 from bot.operations.base import InvalidArgumentError, LocalServer, OperationError, Operator, Server
 from bot.operations.endpoints import ENDPOINTS, Endpoint, Operation
@@ -17,6 +16,9 @@ from bot.settings import Settings, SettingsError, StorageSettings, from_environm
 from bot.store.database import Store, configured_store
 from bot.store.errors import StoreError
 from bot.store.queries.secrets import EncryptionError
+
+if TYPE_CHECKING:
+    from bot.cli.api_client import ApiClient
 
 P = ParamSpec("P")
 S = TypeVar("S", bound=Server)
@@ -57,11 +59,17 @@ def operator_command(command: Callable[P, Awaitable[T]]) -> Callable[P, T]:
 
 
 class Client:
-    """The server that this command is for."""
+    """The server that this command is for. What loads slowly is imported only if it is used."""
 
-    def __init__(self, stack: AsyncExitStack, remote: ApiClient | None) -> None:
-        self._stack, self._remote = stack, remote
+    def __init__(self, stack: AsyncExitStack) -> None:
+        self._stack = stack
         self._local: Server | None = None
+        self._remote: ApiClient | None = None
+
+    async def use_api(self, address: str, token: str) -> None:
+        from bot.cli.api_client import ApiClient
+
+        self._remote = await self._stack.enter_async_context(ApiClient.connect(address, token))
 
     async def call(self, operation: Operation[S, P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         endpoint = ENDPOINTS[operation]
@@ -76,11 +84,10 @@ class Client:
 
     async def _open(self, endpoint: Endpoint) -> Server:
         if endpoint.asks_github:
-            from bot.engine.services import open_services  # Only here, since it loads slowly.
+            from bot.engine.services import open_services
 
-            self._local = await self._stack.enter_async_context(
-                open_services(from_environment(Settings))
-            )
+            services = open_services(from_environment(Settings))
+            self._local = await self._stack.enter_async_context(services)
         elif self._local is None:
             store = await self._stack.enter_async_context(server_store())
             self._local = LocalServer(server_settings(), store)
@@ -94,10 +101,10 @@ async def connect() -> AsyncIterator[Client]:
     if token and not address:
         raise OperationError("FLOPGATE_API_TOKEN is set, so FLOPGATE_SERVER must name its server.")
     async with AsyncExitStack() as stack:
-        remote = (
-            await stack.enter_async_context(ApiClient.connect(address, token)) if token else None
-        )
-        yield Client(stack, remote)
+        client = Client(stack)
+        if token:
+            await client.use_api(address, token)
+        yield client
 
 
 def perform(operation: Operation[S, P, T], *args: P.args, **kwargs: P.kwargs) -> T:

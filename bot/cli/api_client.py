@@ -13,12 +13,9 @@ from yarl import URL
 
 from bot.operations.base import Download, InvalidArgumentError, OperationError
 from bot.operations.endpoints import API_ROOT, Endpoint
+from bot.store.errors import TryAgainError
 
 TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=120)
-
-
-class UnavailableError(OperationError):
-    """The server gave no answer, or one that says to try again."""
 
 
 class _Refusal(BaseModel):
@@ -82,11 +79,11 @@ class ApiClient:
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = " ".join(str(error).split()) or "no answer in time"
-            raise UnavailableError(f"{self.server} cannot be reached: {cause}") from error
+            raise TryAgainError(f"{self.server} cannot be reached: {cause}") from error
 
-    async def _error_in(self, response: aiohttp.ClientResponse) -> OperationError:
+    async def _error_in(self, response: aiohttp.ClientResponse) -> Exception:
         passes = response.status >= 500 or response.status == HTTPStatus.TOO_MANY_REQUESTS
-        kind = UnavailableError if passes else OperationError
+        kind = TryAgainError if passes else OperationError
         try:
             refusal = _Refusal.model_validate_json(await response.read())
         except ValidationError:

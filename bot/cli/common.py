@@ -23,6 +23,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 wait_option = click.option(
     "--wait", is_flag=True, help="Follow the run to its end, and exit with 0 only if it passed."
 )
+run_argument = click.argument("run_id", metavar="ID", type=int)
 YAML_FILE = click.Path(readable=False, allow_dash=True)
 
 

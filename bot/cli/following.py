@@ -8,7 +8,6 @@ from typing import TypeVar
 import click
 
 from bot.cli.admin import Client
-from bot.cli.api_client import UnavailableError
 from bot.cli.common import printable
 from bot.model import JobState, Verdict
 from bot.operations.runs import show_run
@@ -42,7 +41,7 @@ async def poll(request: Callable[[], Awaitable[T]]) -> T:
         await asyncio.sleep(POLL_SECONDS)
         try:
             return await request()
-        except (UnavailableError, TryAgainError) as error:
+        except TryAgainError as error:
             if time.monotonic() > deadline:
                 raise
             if not has_warned:

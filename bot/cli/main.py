@@ -7,20 +7,24 @@ from keyword import iskeyword
 from types import ModuleType
 
 import click
+from click.shell_completion import CompletionItem
 
 # Each command's module and summary. A module is imported only to run its command.
 COMMANDS = {
     "adopt": ("adopt", "Print a pipeline file that serves Actions workflows as they are."),
     "api-token": ("access", "Make and revoke the tokens of the API and the remote command line."),
+    "artifacts": ("outputs", "Fetch what a run's jobs saved."),
     "audit": ("access", "Print the latest commands and operators' changes, as JSON lines."),
     "backup": ("backup", "Copy the database, logs and artifacts to FOLDER, while the server runs."),
     "bench": ("bench", "Compare the working tree's speed with a commit's, by running COMMAND."),
     "check": ("check", "Report every mistake in a pipeline file, by line."),
     "compare": ("results", "Judge head's benchmark results against base's."),
+    "completion": ("completion", "Print a script that completes commands and options in a shell."),
     "demo": ("sandbox", "Play one pull request, from a closed gate to a benchmark table."),
     "doctor": ("doctor", "Check a server or a GPU machine, and say how to fix each fault."),
     "fleet": ("fleet", "Show and manage the runners, their GPUs and the queue."),
     "import": ("importer", "Print a pipeline file that does what Actions workflows do."),
+    "logs": ("outputs", "Print the log of a run's JOB."),
     "notify": ("notify", "Manage where notifications are sent."),
     "plan": ("plan", "Say, job by job, what would run on a trusted commit, and why."),
     "restore": ("backup", "Fill an empty database and store from the back-up in FOLDER."),
@@ -62,6 +66,14 @@ class _LazyGroup(click.Group):
         name = cmd_name.replace("-", "_") + "_" * iskeyword(cmd_name)
         command: click.Command = getattr(module, name)
         return command
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """Click's own would import every command, for its summary."""
+        names = [name for name in COMMANDS if name.startswith(incomplete)]
+        commands = [CompletionItem(name, help=COMMANDS[name][1]) for name in names]
+        options = [name for option in self.get_params(ctx) for name in option.opts]
+        wanted = [name for name in options if incomplete and name.startswith(incomplete)]
+        return commands + list(map(CompletionItem, wanted))
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

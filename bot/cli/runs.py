@@ -5,12 +5,10 @@ from typing import Any
 import click
 
 from bot.cli.admin import connect, operator_command, perform
-from bot.cli.common import json_option, moment, print_table, printable, wait_option
+from bot.cli.common import json_option, moment, print_table, printable, run_argument, wait_option
 from bot.cli.following import watch_run
 from bot.model import EventKind, Verdict
 from bot.operations import runs as operations
-
-run_argument = click.argument("run_id", metavar="ID", type=int)
 
 
 @click.group()

@@ -25,7 +25,7 @@ from handlers.api.description import description
 from handlers.common import SERVICES, body_of, problem
 
 MAX_BODY_BYTES = 512 * 1024
-REQUESTS_PER_MINUTE = 1200
+MAX_REQUESTS_PER_MINUTE = 1200
 HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "private, no-store"}
 
 _STATUSES: dict[type, int] = {UnknownTokenError: 401, ForbiddenError: 403, NotFoundError: 404}
@@ -42,8 +42,8 @@ class RequestCounter:
         if minute != self._minute:
             self._minute, self._counts = minute, Counter()
         self._counts[by.name] += 1
-        if self._counts[by.name] > REQUESTS_PER_MINUTE:
-            message = f"A token may make {REQUESTS_PER_MINUTE:,} requests a minute."
+        if self._counts[by.name] > MAX_REQUESTS_PER_MINUTE:
+            message = f"A token may make {MAX_REQUESTS_PER_MINUTE:,} requests a minute."
             error = problem(web.HTTPTooManyRequests, message)
             error.headers["Retry-After"] = str(math.ceil(60 - second))
             raise error

@@ -9,8 +9,8 @@ from bot.cli.main import main
 HEADER = """\
 # Command line
 
-Every command takes `--help`. An option marked … can be repeated. `audit`, `fleet`, `runs`,
-`secret`, `serve`, `start`, `token` and `worker` need the server's settings.
+Every command takes `--help`. An option marked … can be repeated. The operator's commands need the
+server's settings, or [an API token](api.md#the-command-line-from-anywhere).
 To update this page, run `python -m tests.cli.reference > docs/cli.md`.
 
 | command | option | meaning |

@@ -36,7 +36,7 @@ def helps(names):
         (["results a.csv", "compare --base a.csv --head a.csv"], NETWORK | {"bot.pipeline"}),
         (["check ci.yml", "schema", "plan ci.yml", "import --help"], NETWORK),
         (helps("runner run doctor"), DATABASE | GITHUB | SERVER),
-        (helps("audit fleet runs secret token"), GITHUB | SERVER | RUNNER | {"aiohttp"}),
+        (helps("api-token audit fleet runs secret token"), GITHUB | SERVER | RUNNER | {"aiohttp"}),
         (helps("setup"), DATABASE | RUNNER | {"bot.engine", "handlers"}),
         (helps("serve worker start"), RUNNER | {"bot.importer"}),
     ],
