@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any
 
 import click
-from sqlalchemy import Table, insert, select
+from sqlalchemy import Table, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from benchmarks.project import AUTHORS, pipeline
@@ -20,7 +20,7 @@ from bot.operations.access import create_api_token
 from bot.operations.base import Operator
 from bot.results import Measurement
 from bot.store.queries.api_tokens import Role
-from bot.store.tables import attempts, repositories, runs, subjects
+from bot.store.tables import attempts, repositories, runners, runs, subjects
 
 SIZES = (1000, 100_000)
 JOBS = 3
@@ -107,6 +107,7 @@ async def _store_history(simulation: Simulation, size: int) -> None:
     async with simulation.services.store.engine.begin() as connection:
         [owner] = await _rows(connection, repositories, full_name=REPO)
         await connection.execute(insert(repositories), owner | {"id": 1, "full_name": QUIET})
+        await connection.execute(update(runners).values(seen_at=simulation.clock()))
         played = {}
         for event in (EventKind.PUSH, EventKind.PULL_REQUEST):
             run = (await _rows(connection, runs, event=event, verdict=Verdict.PASSED))[-1]

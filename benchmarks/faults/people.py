@@ -166,14 +166,17 @@ class People:
         has_replies = len(await story.pull.bot_comments()) >= story.replies
         return has_replies and "flopgate" in checks and checks["flopgate"].state == story.verdict
 
+    async def _evidence(self, story: Story) -> list[str]:
+        checks = await self.cluster.project.checks(story.pull.sha)
+        return [f"{each.name} is {each.state}: {each.summary or ''}" for each in checks.values()]
+
     async def _until(
         self, story: Story, promise: str, what: str, look: Callable[[Story], Awaitable[Any]]
     ) -> Any:
         deadline = time.monotonic() + self.patience
         while not (seen := await look(story)):
             if time.monotonic() > deadline:
-                checks = await self.cluster.project.checks(story.pull.sha)
-                shown = [f"{check.state}: {check.title}" for check in checks.values()]
+                shown = "\n  ".join(await self._evidence(story))
                 self.oracle.broken[promise].add(f"#{story.pull.number} waited for {what}: {shown}")
                 self.stories.remove(story)
                 raise GaveUpError

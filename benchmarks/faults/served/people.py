@@ -1,5 +1,6 @@
 """The same people, who now often open the gate only after a job has been refused."""
 
+import time
 from random import Random
 
 from benchmarks.faults.oracle import STUCK
@@ -54,6 +55,16 @@ class ServedPeople(People):
         """Any ended job counts, since a kill can take its log. The oracle sees if it ran."""
         jobs = [job for run in self._runs(story) for job in run.attempts[0].values()]
         return any(job.check.conclusion for job in jobs)
+
+    async def _evidence(self, story: Story) -> list[str]:
+        tries = [
+            f"{job!r}, attempt {job.run_attempt} of run {run.id}, from {job.check.started_at:%X}, "
+            f"on {job.runner and job.runner.name}"
+            for run in self._runs(story)
+            for attempt in run.attempts
+            for job in attempt.values()
+        ]
+        return [*await super()._evidence(story), *tries, f"given up at {time.strftime('%X')}"]
 
     def _runs(self, story: Story) -> list[FakeRun]:
         runs = self.cluster.github.state.actions.runs.values()

@@ -63,6 +63,8 @@ async def sync_rerun(
             await actions.rerun_job(due[0].job.id)
     except GitHubError as error:
         if not error.is_final:
+            # It has probably not happened. A read comes first, and shows if it has.
+            await _change(context, rerun_at=now + 2 * context.settings.settle_seconds)
             raise
         if not is_already_running(error):
             problem = wording(

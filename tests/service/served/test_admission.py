@@ -55,6 +55,22 @@ def _own_checks(site):
     return [check for check in checks if check.name == "flopgate"]
 
 
+@pytest.mark.parametrize(("applied", "statuses"), [(False, [502, 201]), (True, [502])])
+async def test_a_rerun_that_fails_is_sent_again_soon_unless_it_took_effect(
+    site, adopt, machine, applied, statuses
+):
+    await adopt(TEST)
+    pull = await site.open_pull_request(CHANGE)
+    await machine.refusal()
+    site.github.faults.fail("POST", "rerun-failed-jobs", after_applying=applied)
+
+    await pull.command("/run-ci")
+    await machine.run_job()
+
+    await pull.check("success")
+    assert requests_to(site, "rerun-failed-jobs") == statuses
+
+
 async def test_a_draft_is_refused_until_it_is_ready(site, adopt, machine):
     await adopt(TEST)
     pull = await site.open_pull_request(CHANGE, draft=True)
