@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from bot.asyncutil import Signal
@@ -11,6 +11,7 @@ from bot.github.app import GitHubApp, RepositoryApi, connect
 from bot.model import Subject
 from bot.settings import Settings
 from bot.store.database import Store, configured_store
+from bot.store.errors import TryAgainError
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,35 @@ class ReconcileContext(Services):
         return self.github.api(self.subject.repository)
 
 
+@dataclass(frozen=True)
+class StoredPauses:
+    """Rate-limit pauses in the database. While that is away, each process goes by its own.
+
+    Each call is a transaction, so GitHub must never be asked from inside one.
+    """
+
+    store: Store
+
+    async def until(self, installation_id: int) -> float:
+        with suppress(TryAgainError):
+            async with self.store.transaction() as tx:
+                return await tx.pauses.rate_limited_until(installation_id)
+        return 0
+
+    async def extend(self, installation_id: int, until: float) -> None:
+        with suppress(TryAgainError):
+            async with self.store.transaction() as tx:
+                await tx.pauses.extend_rate_limit(installation_id, until)
+
+
 @asynccontextmanager
 async def open_services(
     settings: Settings, clock: Callable[[], float] = time.time
 ) -> AsyncIterator[Services]:
+    api_url, key = settings.github_api_url, settings.private_key_pem
     async with (
         configured_store(settings) as store,
-        connect(
-            settings.github_api_url, settings.app_id, settings.private_key_pem, clock
-        ) as github,
+        connect(api_url, settings.app_id, key, clock, StoredPauses(store)) as github,
     ):
         if settings.accounts:  # Now, since a runner could claim a job before the first sweep.
             async with store.transaction() as tx:

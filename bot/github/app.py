@@ -19,6 +19,7 @@ from bot.github.client import GitHubClient
 from bot.github.clone_tokens import CloneTokens
 from bot.github.comments import Comments
 from bot.github.contents import Contents, FileCache
+from bot.github.pauses import THE_APP, PauseStore, RequestPause
 from bot.github.pulls import Pulls
 from bot.github.registration import RegistrationApi
 from bot.github.runners import SelfHostedRunners, scope_for
@@ -83,6 +84,7 @@ class GitHubApp:
         key: str,
         transport: SharedTransport,
         clock: Callable[[], float],
+        pauses: PauseStore | None,
     ) -> None:
         kit = partial(
             GitHub,
@@ -95,9 +97,10 @@ class GitHubApp:
             http_cache=False,
         )
         self.id = app_id
-        self._own = GitHubClient(kit(AppAuthStrategy(app_id, _parsed_key(key))), clock)
+        self._clock, self._pause_of = clock, partial(RequestPause, clock, pauses)
+        as_app = kit(AppAuthStrategy(app_id, _parsed_key(key)))
+        self._own = GitHubClient(as_app, clock, pause=self._pause_of(THE_APP))
         self.registration = RegistrationApi(self._own)
-        self._clock = clock
         self._anonymous: GitHub[Any] = kit()
         self.users = Users(self._anonymous, api_url, clock)
         self.clone_tokens = CloneTokens(self._mint, clock)
@@ -136,8 +139,9 @@ class GitHubApp:
 
     def _client(self, installation_id: int) -> GitHubClient:
         if installation_id not in self._installations:
-            mint = partial(self._mint, installation_id, {})
-            self._installations[installation_id] = GitHubClient(self._anonymous, self._clock, mint)
+            mint, pause = partial(self._mint, installation_id, {}), self._pause_of(installation_id)
+            client = GitHubClient(self._anonymous, self._clock, mint, pause)
+            self._installations[installation_id] = client
         return self._installations[installation_id]
 
     async def _mint(self, installation_id: int, scope: dict[str, Any]) -> schemas.TokenJson:
@@ -147,11 +151,15 @@ class GitHubApp:
 
 @asynccontextmanager
 async def connect(
-    api_url: str, app_id: int, private_key: str, clock: Callable[[], float]
+    api_url: str,
+    app_id: int,
+    private_key: str,
+    clock: Callable[[], float],
+    pauses: PauseStore | None = None,
 ) -> AsyncIterator[GitHubApp]:
     transport = SharedTransport()
     try:
-        yield GitHubApp(api_url, app_id, private_key, transport, clock)
+        yield GitHubApp(api_url, app_id, private_key, transport, clock, pauses)
     finally:
         await transport.close_for_good()
 

@@ -20,6 +20,7 @@ from githubkit import GitHub
 from githubkit.exception import RateLimitExceeded, RequestError, RequestFailed
 from pydantic import Field, TypeAdapter, ValidationError, create_model
 
+from bot.github.pauses import RequestPause
 from bot.github.schemas import ErrorJson, TokenJson
 from bot.model import RateLimit
 
@@ -66,11 +67,11 @@ class GitHubClient:
         kit: GitHub[Any],
         clock: Callable[[], float],
         mint: Callable[[], Awaitable[TokenJson]] | None = None,
+        pause: RequestPause | None = None,
     ) -> None:
-        self._kit, self._clock, self._mint = kit, clock, mint
+        self._kit, self._mint, self._pause = kit, mint, pause or RequestPause(clock)
         self._token: TokenJson | None = None
         self._minting = asyncio.Lock()
-        self._paused_until = 0.0
         self._slots = asyncio.Semaphore(MAX_CONCURRENT)
         self.rate_limit: RateLimit | None = None
         self.repositories = 0
@@ -145,9 +146,8 @@ class GitHubClient:
         except RequestFailed as error:
             answer = error.response
             self._record_rate_limit(answer.headers)
-            pause = _pause_for(error)
-            if pause:
-                self._paused_until = self._clock() + pause
+            if pause := _pause_for(error):
+                await self._pause.begin_everywhere(pause)
             message = f"{method} {url} gave {answer.status_code}: {answer.text[:300]}"
             detail = _error_detail(answer.content)
             raise GitHubError(message, answer.status_code, pause, detail) from error
@@ -159,14 +159,13 @@ class GitHubClient:
     @asynccontextmanager
     async def _slot(self) -> AsyncIterator[None]:
         """Limits concurrent requests, so that a hanging installation cannot hold every worker."""
-        if (pause := self._paused_until - self._clock()) > 0:
+        if pause := await self._pause.seconds_left():
             raise GitHubError("requests for this installation are paused", retry_after=pause)
         try:
             async with asyncio.timeout(SLOT_WAIT_SECONDS):
                 await self._slots.acquire()
         except TimeoutError:
-            pause = 2 * SLOT_WAIT_SECONDS
-            self._paused_until = max(self._paused_until, self._clock() + pause)
+            self._pause.begin_here(pause := 2 * SLOT_WAIT_SECONDS)
             raise GitHubError("earlier requests are still unanswered", retry_after=pause) from None
         try:
             yield

@@ -1,14 +1,18 @@
 """Staying inside GitHub's limits, and keeping one installation's trouble to itself."""
 
 import asyncio
+import time
+from unittest.mock import patch
 
 import pytest
 
 from bot.devtools.fake_github.model import FakeApp
 from bot.engine.background.worker import CONCURRENT_RECONCILES
-from bot.github import client, contents
+from bot.engine.services import open_services
+from bot.github import client, contents, pauses
 from bot.model import EventKind, RefEvent
 from bot.pipeline.schema import PIPELINE_PATH
+from bot.store.queries.repositories import Pauses
 from tests.devtools.fake_github import controls
 from tests.service.pipelines import CHANGE, gated, job, pipeline
 from tests.service.test_wait_for import report
@@ -144,3 +148,51 @@ async def test_an_installation_that_hangs_does_not_hold_up_another(repo):
 
         assert len(held) < CONCURRENT_RECONCILES  # Past the client's timeout, there would be more.
     await sweeping
+
+
+@pytest.mark.core
+async def test_a_pause_holds_for_every_process_and_after_a_restart_but_for_no_other_installation(
+    idle_repo,
+):
+    repo = idle_repo
+    await repo.github.create_repository("other/project", files={"README.md": ""})
+    await repo.sweep()
+    await repo.settled()
+    own, other = [await repo.stored_repository(name) for name in (None, "other/project")]
+    await repo.stop_server()
+    now = time.time()
+
+    def process():
+        return open_services(repo.services.settings, lambda: now)
+
+    async def pause_of(services, repository=own):
+        try:
+            await services.github.repositories(repository.installation_id)
+        except client.GitHubError as error:
+            return round(error.retry_after)
+        return 0
+
+    async with process() as first, process() as second:
+        assert [await pause_of(first), await pause_of(second)] == [0, 0]
+        with patch.object(Pauses, "rate_limited_until", side_effect=AssertionError("read again")):
+            assert await pause_of(second) == 0
+        repo.github.faults.fail(
+            "GET", "^/installation/", status=429, headers={"retry-after": "601"}
+        )
+        assert await pause_of(first) == 601
+        before, now = len(repo.github.exchanges), now + pauses.READ_EVERY_SECONDS
+        assert await pause_of(second) == 600
+        async with second.store.transaction() as tx:
+            await tx.pauses.extend_rate_limit(own.installation_id, now + 5)
+
+    async with process() as restarted:
+        assert (await pause_of(restarted), requests_of(repo, before)) == (600, [])
+        assert await pause_of(restarted, other) == 0
+        now += 600
+        assert await pause_of(restarted) == 0
+        repo.github.faults.fail("GET", "^/app$", status=429, headers={"retry-after": "99999"})
+        with pytest.raises(client.GitHubError):
+            await restarted.github.login()
+
+    async with process() as restarted:  # It needs a token, which is the App's own request.
+        assert await pause_of(restarted) == pauses.MAX_SHARED_SECONDS

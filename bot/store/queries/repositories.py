@@ -8,7 +8,7 @@ from sqlalchemy import func, select, update
 from bot.model import ActionsConfig, Pause, Repository, Value
 from bot.store.queries.base import Queries
 from bot.store.queries.locks import locked_subjects
-from bot.store.tables import pauses, repositories, subjects, timers
+from bot.store.tables import pauses, rate_limit_pauses, repositories, subjects, timers
 
 SWEEP_TIMER = "sweep"
 
@@ -79,6 +79,8 @@ class Repositories(Queries):
 
 
 class Pauses(Queries):
+    """An operator's pause of a repository's jobs, and GitHub's of an installation's requests."""
+
     async def of(self, repository_id: int) -> Pause:
         return await self._find(Pause, pauses, repository_id=repository_id) or Pause()
 
@@ -94,3 +96,14 @@ class Pauses(Queries):
         waiting = (subjects.c.repository_id == repository_id) & subjects.c.due_at.is_not(None)
         rows = update(subjects).where(subjects.c.id.in_(locked_subjects(waiting)))
         await self._change(rows.values(wakes=subjects.c.wakes + 1, due_at=now))
+
+    async def rate_limited_until(self, installation_id: int) -> float:
+        until = select(rate_limit_pauses.c.until).filter_by(installation_id=installation_id)
+        return await self._value(until) or 0
+
+    async def extend_rate_limit(self, installation_id: int, until: float) -> None:
+        """Never shortens a pause: answers to several processes come in any order."""
+        key = {"installation_id": installation_id}
+        if not await self._insert_new(rate_limit_pauses, **key, until=until):
+            shorter = update(rate_limit_pauses).where(rate_limit_pauses.c.until < until)
+            await self._change(shorter.filter_by(**key).values(until=until))
