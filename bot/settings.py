@@ -91,6 +91,7 @@ class StorageSettings(BaseModel):
 class Settings(StorageSettings):
     app_id: int
     webhook_secret: SecretStr
+    previous_webhook_secret: SecretStr | None = None
     public_url: Address
     private_key: SecretStr | None = None
     private_key_file: Path | None = None
@@ -116,6 +117,10 @@ class Settings(StorageSettings):
     def of(cls, values: dict[str, str]) -> Self:
         """These values and the defaults, whatever the environment says."""
         return cls.model_validate(values)
+
+    @property
+    def webhook_secrets(self) -> list[SecretStr]:
+        return [each for each in (self.webhook_secret, self.previous_webhook_secret) if each]
 
     def serves(self, account: str) -> bool:
         return self.accounts is None or account.lower() in self.accounts

@@ -4,6 +4,7 @@ import hmac
 from urllib.parse import parse_qs
 
 from aiohttp import web
+from pydantic import SecretStr
 
 from bot.engine.self_report import REQUEST, self_report
 from handlers.common import SERVICES, body_of, parsed, problem
@@ -21,7 +22,8 @@ routes = web.RouteTableDef()
 async def receive(request: web.Request) -> web.Response:
     services = request.app[SERVICES]
     body = await body_of(request, MAX_BODY_BYTES)
-    _verify(request, body, services.settings.webhook_secret.get_secret_value())
+    if not any(_is_signed(request, body, secret) for secret in services.settings.webhook_secrets):
+        raise problem(web.HTTPUnauthorized, "the signature does not match FLOPGATE_WEBHOOK_SECRET")
     if body == REQUEST:
         return web.json_response((await self_report(services)).model_dump(), status=202)
     name = request.headers.get("X-GitHub-Event")
@@ -41,8 +43,7 @@ async def receive(request: web.Request) -> web.Response:
     return web.Response(status=202, text="recorded")
 
 
-def _verify(request: web.Request, body: bytes, secret: str) -> None:
-    expected = f"sha256={hmac.digest(secret.encode(), body, 'sha256').hex()}"
+def _is_signed(request: web.Request, body: bytes, secret: SecretStr) -> bool:
+    signature = hmac.digest(secret.get_secret_value().encode(), body, "sha256")
     given = request.headers.get("X-Hub-Signature-256", "")
-    if not (given.isascii() and hmac.compare_digest(given, expected)):
-        raise problem(web.HTTPUnauthorized, "the signature does not match FLOPGATE_WEBHOOK_SECRET")
+    return given.isascii() and hmac.compare_digest(given, f"sha256={signature.hex()}")

@@ -2,11 +2,18 @@
 
 import os
 import sys
+from contextlib import suppress
 
 import click
 
-from bot.cli.admin import perform, reported
+from bot.cli.admin import operator_command, perform, reported
+from bot.cli.common import moment
 from bot.operations import credentials
+from bot.settings import Settings, SettingsError, from_environment
+
+
+def is_remote() -> bool:
+    return bool(os.environ.get("FLOPGATE_API_TOKEN", "").strip())
 
 
 @click.group()
@@ -45,6 +52,36 @@ def remove(repo: str, name: str) -> None:
     perform(credentials.remove_secret, repo, name)
 
 
+@secret.command()
+def reencrypt() -> None:
+    """Encrypt under FLOPGATE_SECRET_KEY all that still needs the previous key.
+
+    Restart every server process with both keys first.
+    """
+    if not is_remote():  # Through the API, the keys are the server's own.
+        _refuse_before_restart()
+    done = perform(credentials.reencrypt_secrets)
+    click.echo(f"Encrypted again: {done.changed}.")
+    if done.unreadable:
+        raise click.ClickException(
+            f"Neither key opens these, so they are unchanged: {', '.join(done.unreadable)}. Put "
+            "their key in FLOPGATE_PREVIOUS_SECRET_KEY and try again, or store them again."
+        )
+    click.echo("No stored value needs FLOPGATE_PREVIOUS_SECRET_KEY.")
+
+
+@operator_command
+async def _refuse_before_restart() -> None:
+    from bot.doctor.server import may_lack_secret_key  # Only here, since it loads slowly.
+
+    with suppress(SettingsError):  # With the database's settings alone, no server can be asked.
+        if await may_lack_secret_key(from_environment(Settings)):
+            raise click.ClickException(
+                "Nothing was changed: the running server has other keys than this command, and "
+                "could no longer read the secrets. Restart it and its workers with these settings."
+            )
+
+
 @click.group()
 def token() -> None:
     """Make and revoke the tokens that runners sign in with."""
@@ -66,13 +103,36 @@ def create(name: str, globs: tuple[str, ...]) -> None:
 
 @token.command()
 @click.argument("name")
-def revoke(name: str) -> None:
+@click.option(
+    "--hours",
+    type=float,
+    default=credentials.OVERLAP_HOURS,
+    show_default=True,
+    help="How long its present token goes on working.",
+)
+def rotate(name: str, hours: float) -> None:
+    """Print the next token for the runner NAME. Its jobs go on."""
+    rotated = perform(credentials.rotate_token, name, hours)
+    click.echo(rotated.token)
+    click.echo(
+        f"The previous token works until {moment(rotated.previous_until)}. Before then, write "
+        "this one to the runner's --token-file, or drain the runner and start it with this one.",
+        err=True,
+    )
+
+
+@token.command()
+@click.argument("name")
+@click.option("--previous", is_flag=True, help="Only the token from before a rotation.")
+def revoke(name: str, previous: bool) -> None:
     """Shut the runner NAME out. Its jobs go to other runners."""
-    perform(credentials.revoke_token, name)
+    perform(credentials.revoke_previous_token if previous else credentials.revoke_token, name)
 
 
 @token.command("list")
 def list_tokens() -> None:
     """Name the runners that have a token."""
     for each in perform(credentials.list_tokens):
-        click.echo(f"{each.runner}\t{' '.join(each.repositories)}")
+        until = each.previous_until
+        overlap = f"\tprevious token until {moment(until)}" if until else ""
+        click.echo(f"{each.runner}\t{' '.join(each.repositories)}{overlap}")

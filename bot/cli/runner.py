@@ -58,8 +58,14 @@ def _size(_context: object, _option: object, value: str) -> int:
     "--token",
     envvar="FLOPGATE_RUNNER_TOKEN",
     show_envvar=True,
-    required=True,
     help="This runner's token. Prefer the variable: anyone on the machine can read a command line.",
+)
+@click.option(
+    "--token-file",
+    envvar="FLOPGATE_RUNNER_TOKEN_FILE",
+    show_envvar=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A file with the token, in place of --token. A new token in it needs no restart.",
 )
 @click.option("--name", default=socket.gethostname, show_default="the host name")
 @click.option("--label", "labels", multiple=True, help="For `runs-on`. Repeat it for more.")
@@ -147,27 +153,39 @@ def _size(_context: object, _option: object, value: str) -> int:
     help="Container options such as ipc=host, network=host or cap-add=SYS_PTRACE.",
 )
 def runner(
-    server: str, token: str, work_dir: Path | None, simulated_gpus: int | None, **settings: Any
+    server: str,
+    token: str | None,
+    token_file: Path | None,
+    work_dir: Path | None,
+    simulated_gpus: int | None,
+    **settings: Any,
 ) -> None:
     """Run jobs on this machine.
 
     SIGTERM lets the running jobs finish. A second one, or SIGINT, stops them.
     """
+    if token and token_file:
+        raise click.UsageError("Give --token or --token-file, or its variable, but not both.")
+    if not (given := token_file or (token or "").strip()):
+        raise click.UsageError(
+            "Missing option '--token' (FLOPGATE_RUNNER_TOKEN) or '--token-file'."
+        )
     serves_actions = settings["actions"] or settings["actions_runner"]
     if settings["fork_host_jobs"] and not (settings["host_jobs"] or serves_actions):
         raise click.UsageError("--fork-host-jobs needs --host-jobs as well, or --actions.")
     if serves_actions and sys.platform != "linux":
         raise click.UsageError("Actions jobs are served only on Linux.")
     log_to_stderr()
-    _remove_from_environment(token)
+    if token:
+        _remove_from_environment(token)
     gpus = None if simulated_gpus is None else discover(simulated_gpus)
     work_dir = work_dir or Path.home() / ".flopgate/runners" / settings["name"]
     config = RunnerConfig(work_dir=work_dir, **settings)
-    run_until_signalled(_serve_until_drained(config, server, token.strip(), gpus), RunnerError)
+    run_until_signalled(_serve_until_drained(config, server, given, gpus), RunnerError)
 
 
 async def _serve_until_drained(
-    config: RunnerConfig, server: str, token: str, gpus: list[Gpu] | None
+    config: RunnerConfig, server: str, token: str | Path, gpus: list[Gpu] | None
 ) -> None:
     drain = asyncio.Event()
 

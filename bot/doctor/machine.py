@@ -4,12 +4,14 @@ import contextlib
 import re
 import shutil
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 import aiohttp
 
 from bot.doctor.finding import TIMEOUT_SECONDS, Finding, Level, cause_of
 from bot.protocol import PREFIX, Gpu
-from bot.runner.errors import MachineError
+from bot.runner.agent.token import RunnerToken
+from bot.runner.errors import MachineError, RunnerError
 from bot.runner.executors.docker.client import DockerClient
 from bot.runner.gpus import nvidia
 from bot.runner.gpus.discovery import find_gpus, shared_labels
@@ -46,13 +48,15 @@ async def reach_server(url: str) -> Finding:
     return Finding("ok", "server", "It answers.")
 
 
-async def try_token(url: str, token: str) -> Finding:
+async def try_token(url: str, token: str | Path) -> Finding:
     """The server looks at the token before it refuses the empty report, so nothing is recorded."""
-    fix = "Set FLOPGATE_RUNNER_TOKEN to what `flopgate token create NAME` prints on the server."
+    fix = "Set FLOPGATE_RUNNER_TOKEN, or its file, to what `flopgate token create NAME` prints."
     try:
-        bearer = {"Authorization": f"Bearer {token}"}
+        bearer = {"Authorization": f"Bearer {RunnerToken(token).value}"}
         async with _request("POST", url, f"{PREFIX}/health", bearer) as answer:
             status = answer.status
+    except RunnerError as error:
+        return Finding("fault", "runner token", str(error), fix)
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:
         return Finding("fault", "runner token", f"It cannot be sent: {type(error).__name__}", fix)
     if status == 400:

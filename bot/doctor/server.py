@@ -15,6 +15,7 @@ from sqlalchemy.exc import DBAPIError
 from bot.doctor.actions_runners import examine_actions
 from bot.doctor.app import examine_app
 from bot.doctor.finding import TIMEOUT_SECONDS, Finding, cause_of
+from bot.doctor.keys import examine_keys, examine_secrets
 from bot.engine.background.redis_wakeup import redis_at
 from bot.engine.self_report import REQUEST, SelfReport, digests
 from bot.fleet.hosts import Host
@@ -24,12 +25,13 @@ from bot.store.blobs.base import Blobs
 from bot.store.database import configured_store
 from bot.store.errors import StoreError
 
+# The report's digests are keyed with it, so while it differs they say nothing of the others.
+_SIGNING_VARIABLE = "FLOPGATE_WEBHOOK_SECRET"
+
 
 async def examine_server(settings: Settings) -> AsyncIterator[Finding]:
-    if settings.secret_key is None:
-        fix = "Set it to the output of `openssl rand -hex 32`."
-        text = "FLOPGATE_SECRET_KEY is not set, and secrets and sign-in need it."
-        yield Finding("warning", "settings", text, fix)
+    for finding in examine_keys(settings):
+        yield finding
     has_github = False
     async for finding in examine_app(settings):
         has_github |= (finding.level, finding.topic) == ("ok", "key")
@@ -46,18 +48,39 @@ async def examine_server(settings: Settings) -> AsyncIterator[Finding]:
             yield finding
 
 
-async def _address(settings: Settings) -> list[Finding]:
+async def may_lack_secret_key(settings: Settings) -> bool:
+    """Whether a server answers that was started with another secret key or webhook secret."""
+    with suppress(aiohttp.ClientError, TimeoutError, ValidationError):
+        status, answer = await _ping(settings)
+        return status == 401 or not {"FLOPGATE_SECRET_KEY", _SIGNING_VARIABLE}.isdisjoint(
+            _differing(SelfReport.model_validate_json(answer), settings)
+        )
+    return False
+
+
+async def _ping(settings: Settings) -> tuple[int, bytes]:
     """Sends what GitHub would, and like GitHub follows no redirect."""
     url, body = f"{settings.public_url}/webhook", REQUEST
     signature = hmac.digest(settings.webhook_secret.get_secret_value().encode(), body, "sha256")
     headers = {"X-GitHub-Event": "ping", "X-Hub-Signature-256": f"sha256={signature.hex()}"}
-    fix = "Start `flopgate serve`, and check the DNS name, the certificate and the proxy."
     timeout = aiohttp.ClientTimeout(TIMEOUT_SECONDS)
+    async with aiohttp.request(
+        "POST", url, data=body, headers=headers, allow_redirects=False, timeout=timeout
+    ) as response:
+        return response.status, await response.read()
+
+
+def _differing(report: SelfReport, settings: Settings) -> list[str]:
+    own = digests(settings)
+    names = [name for name in own if report.settings.get(name, own[name]) != own[name]]
+    return [_SIGNING_VARIABLE] if _SIGNING_VARIABLE in names else names
+
+
+async def _address(settings: Settings) -> list[Finding]:
+    url = f"{settings.public_url}/webhook"
+    fix = "Start `flopgate serve`, and check the DNS name, the certificate and the proxy."
     try:
-        async with aiohttp.request(
-            "POST", url, data=body, headers=headers, allow_redirects=False, timeout=timeout
-        ) as response:
-            status, answer = response.status, await response.read()
+        status, answer = await _ping(settings)
     except (aiohttp.ClientError, TimeoutError) as error:
         return [Finding("fault", "address", f"{url} is not answering: {cause_of(error)}", fix)]
     if status == 202:
@@ -75,8 +98,7 @@ def _running_server(report: SelfReport, settings: Settings) -> Iterator[Finding]
     if report.github_error:
         text = f"The running server cannot use GitHub: {report.github_error}"
         yield Finding("fault", "running", text, restart)
-    own = digests(settings)
-    if differing := [name for name in own if report.settings.get(name, own[name]) != own[name]]:
+    if differing := _differing(report, settings):
         text = f"The running server has other values for {', '.join(differing)}."
         yield Finding("warning", "running", text, restart)
     if report.lacks_worker:
@@ -98,8 +120,9 @@ async def _store(settings: Settings) -> tuple[list[Finding], list[Host] | None]:
         async with configured_store(settings) as store:
             async with store.transaction() as tx:
                 tokens, hosts = len(await tx.runners.all()), await all_hosts(tx, time.time())
+                secrets = examine_secrets(await tx.secrets.sealed_values(), settings.secret_keys)
             database = Finding("ok", "database", f"{name}. Runners with a token: {tokens}.")
-            return [database, await _storage(store.blobs, settings)], hosts
+            return [database, *secrets, await _storage(store.blobs, settings)], hosts
     except (StoreError, OSError, DBAPIError) as error:
         fix = (
             "Start PostgreSQL, give the user a database of its own, and check the database's URL."

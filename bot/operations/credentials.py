@@ -1,9 +1,11 @@
 """Repositories' secrets and runners' tokens. The audit log gets their names, never their values."""
 
 import re
+import time
 from collections.abc import Sequence
+from typing import Annotated
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from bot.operations.base import (
     InvalidArgumentError,
@@ -19,6 +21,8 @@ from bot.store.queries.api_tokens import Role
 from bot.store.queries.secrets import EncryptedSecret, encrypt
 
 MAX_SECRET_BYTES = 48 * 1024
+OVERLAP_HOURS = 24
+MAX_OVERLAP_HOURS = 720
 
 
 class SecretView(BaseModel):
@@ -29,6 +33,19 @@ class SecretView(BaseModel):
 class RunnerTokenView(BaseModel):
     runner: str
     repositories: list[str]
+    previous_until: float | None = None
+    """Until when the token from before a rotation works too."""
+
+
+class RotatedToken(BaseModel):
+    token: str
+    previous_until: float
+
+
+class Reencrypted(BaseModel):
+    changed: int
+    unreadable: list[str]
+    """The values that neither key opens. They are left as they are."""
 
 
 @operation("GET /secrets", Role.ADMIN)
@@ -63,12 +80,38 @@ async def remove_secret(server: Server, by: Operator, repo: str, name: str) -> N
         await audit(tx, by, "remove-secret", f"secret {name}", repo=found.id)
 
 
+@operation("POST /secret-key/reencrypt", Role.ADMIN, whole_server=True)
+async def reencrypt_secrets(server: Server, by: Operator) -> Reencrypted:
+    """Encrypts under FLOPGATE_SECRET_KEY all that still needs FLOPGATE_PREVIOUS_SECRET_KEY."""
+    if not (keys := server.settings.secret_keys):
+        raise OperationError("FLOPGATE_SECRET_KEY is not set, so there is nothing to encrypt with.")
+    done = Reencrypted(changed=0, unreadable=[])
+    async with server.store.transaction() as tx:
+        for value in await tx.secrets.sealed_values():
+            if not value.opens_with(keys):
+                done.unreadable.append(value.name)
+            elif not value.opens_with(keys[:1]):
+                done.changed += await tx.secrets.reencrypt(value, keys)
+        if done.changed:
+            await audit(tx, by, "reencrypt-secrets", "server", f"{done.changed} changed")
+    return done
+
+
 @operation("GET /runner-tokens", Role.ADMIN, whole_server=True)
 async def list_tokens(server: Server, by: Operator) -> list[RunnerTokenView]:
     """The runners that have a token."""
     async with server.store.transaction() as tx:
         runners = await tx.runners.all()
-    return [RunnerTokenView(runner=each.name, repositories=each.repositories) for each in runners]
+    return [
+        RunnerTokenView(
+            runner=each.name,
+            repositories=each.repositories,
+            previous_until=until
+            if (until := each.previous_token_until or 0) > time.time()
+            else None,
+        )
+        for each in runners
+    ]
 
 
 @operation("PUT /runner-tokens/{runner}", Role.ADMIN, whole_server=True)
@@ -81,6 +124,36 @@ async def create_token(
         await tx.leases.void_tokens(runner)
         await audit(tx, by, "create-token", f"runner {runner}", " ".join(repositories))
     return token
+
+
+@operation("POST /runner-tokens/{runner}/rotate", Role.ADMIN, whole_server=True)
+async def rotate_token(
+    server: Server,
+    by: Operator,
+    runner: str,
+    hours: Annotated[float, Field(gt=0, le=MAX_OVERLAP_HOURS)] = OVERLAP_HOURS,
+) -> RotatedToken:
+    """The runner's next token. Its present one works for so many more hours, and its jobs go on."""
+    until = time.time() + hours * 3600
+    async with server.store.transaction() as tx:
+        if runner not in await tx.runners.names():
+            raise NotFoundError(f"No runner called {runner} has a token.")
+        if (token := await tx.runners.rotate(runner, until)) is None:
+            raise OperationError(
+                f"{runner} may still be using the token from before its last rotation. Once it has "
+                f"the newer one, run `flopgate token revoke --previous {runner}`, and try again."
+            )
+        await audit(tx, by, "rotate-token", f"runner {runner}", f"{hours:g} hours of overlap")
+    return RotatedToken(token=token, previous_until=until)
+
+
+@operation("DELETE /runner-tokens/{runner}/previous", Role.ADMIN, whole_server=True)
+async def revoke_previous_token(server: Server, by: Operator, runner: str) -> None:
+    """Ends a rotation early: the token from before it stops working."""
+    async with server.store.transaction() as tx:
+        if not await tx.runners.revoke_previous(runner):
+            raise NotFoundError(f"No runner called {runner} has a previous token that works.")
+        await audit(tx, by, "revoke-previous-token", f"runner {runner}")
 
 
 @operation("DELETE /runner-tokens/{runner}", Role.ADMIN, whole_server=True)

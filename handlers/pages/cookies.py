@@ -1,4 +1,4 @@
-"""Encrypted cookies. Every server process with the same secret key can read them."""
+"""Encrypted cookies. Any process can read them that has their key, even as its previous one."""
 
 import hmac
 from base64 import urlsafe_b64encode
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from aiohttp import web
-from cryptography.fernet import Fernet, InvalidToken
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from pydantic import BaseModel
 
 from bot.engine.services import Services
@@ -48,11 +48,10 @@ class Cookie(Generic[M]):
         # With the prefix, a browser lets no other host of the domain set it.
         return f"{'__Host-' if _is_secure(services) else ''}flopgate-{self.purpose}"
 
-    def _cipher(self, services: Services) -> Fernet:
-        assert services.settings.secret_key
-        secret = services.settings.secret_key.get_secret_value().encode()
-        key = hmac.digest(secret, f"cookie:{self.purpose}".encode(), "sha256")
-        return Fernet(urlsafe_b64encode(key))
+    def _cipher(self, services: Services) -> MultiFernet:
+        secrets = (key.get_secret_value().encode() for key in services.settings.secret_keys)
+        keys = (hmac.digest(each, f"cookie:{self.purpose}".encode(), "sha256") for each in secrets)
+        return MultiFernet(Fernet(urlsafe_b64encode(key)) for key in keys)
 
 
 def _is_secure(services: Services) -> bool:

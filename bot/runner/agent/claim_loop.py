@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 import structlog
 from pydantic import ValidationError
@@ -14,6 +15,7 @@ from bot.protocol import Assignment, Gpu, Offer
 from bot.runner.agent.attempt import AttemptRunner
 from bot.runner.agent.client import ServerClient
 from bot.runner.agent.health import HealthMonitor
+from bot.runner.agent.token import RunnerToken
 from bot.runner.config import RunnerConfig
 from bot.runner.gpus.discovery import links, shared_labels
 from bot.runner.machine.resources import ARCH, OS, open_machine
@@ -30,7 +32,7 @@ log = structlog.get_logger()
 async def serve(
     config: RunnerConfig,
     server_url: str,
-    token: str,
+    token: str | Path,
     gpus: list[Gpu] | None,
     drain: asyncio.Event | None = None,
 ) -> None:
@@ -38,9 +40,10 @@ async def serve(
 
     With None for `gpus` it finds them itself, and waits for a driver that is sick.
     """
+    runner_token = RunnerToken(token)
     async with open_machine(config) as machine, ServerClient.connect(server_url) as server:
         monitor = HealthMonitor(machine, gpus)
-        agent = _Agent(monitor, server, token)
+        agent = _Agent(monitor, server, runner_token)
         try:
             drained = agent.drain_after(drain or asyncio.Event())
             await first_of(monitor.watch(), agent.claim_work(), agent.send_heartbeats(), drained)
@@ -52,7 +55,7 @@ async def serve(
 class _Agent:
     monitor: HealthMonitor
     server: ServerClient
-    token: str = field(repr=False)
+    token: RunnerToken
     attempts: dict[str, tuple[AttemptRunner, asyncio.Task[None]]] = field(default_factory=dict)
 
     async def claim_work(self) -> None:
@@ -64,7 +67,7 @@ class _Agent:
             log.warning("No job can run here: start Docker, or pass --host-jobs")
         while True:
             try:
-                assignment = await self.server.claim(self.token, self._offer)
+                assignment = await self.token.use(partial(self.server.claim, offer=self._offer))
             except ValidationError:  # Not logged: its message would quote the job's secrets.
                 log.error("Cannot read a job. Is this runner older than the server?")
                 assignment = None
@@ -95,7 +98,7 @@ class _Agent:
         await asyncio.gather(*(task for _, task in self.attempts.values()), return_exceptions=True)
 
     async def _send_health(self) -> None:
-        await self.server.send_health(self.token, lambda: self.monitor.health)
+        await self.server.send_health(self.token.value, lambda: self.monitor.health)
 
     def _offer(self) -> Offer:
         config, gpus = self.monitor.machine.config, self.monitor.gpus

@@ -1,17 +1,20 @@
 """The registered runners, and the state of their machines."""
 
+import time
 from hashlib import sha256
 from secrets import token_urlsafe
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import select, update
+from sqlalchemy import ColumnElement, select, update
 
 from bot.model import Runner
 from bot.model.gpu_records import GpuRecord
 from bot.protocol import Health
 from bot.store.queries.base import Queries
 from bot.store.tables import runners
+
+_NO_PREVIOUS_TOKEN = {"previous_token_hash": None, "previous_token_until": None}
 
 
 class RunnerRecord(Runner):
@@ -27,6 +30,7 @@ class RunnerRecord(Runner):
     declines: int = 0
     """How many jobs in a row it has turned down."""
     backoff_until: float = 0
+    previous_token_until: float | None = None
 
     def record(self, gpu_id: str) -> GpuRecord:
         return self.records.get(gpu_id, GpuRecord())
@@ -36,17 +40,32 @@ class Runners(Queries):
     async def register(self, name: str, repositories: list[str]) -> str:
         """Returns the runner's token. An earlier token of that name stops working."""
         token = new_token()
-        await self._upsert(
-            runners, {"name": name}, token_hash=digest(token), repositories=repositories
-        )
+        values = {"token_hash": digest(token), "repositories": repositories}
+        await self._upsert(runners, {"name": name}, **values, **_NO_PREVIOUS_TOKEN)
         return token
+
+    async def rotate(self, name: str, previous_until: float) -> str | None:
+        """Returns the next token. None if the runner has no token, or two that work."""
+        token, has_one = new_token(), runners.c.token_hash.is_not(None) & ~_has_previous_token()
+        row = update(runners).filter_by(name=name).where(has_one).values(token_hash=digest(token))
+        row = row.values(previous_token_hash=runners.c.token_hash)
+        return (
+            token if await self._change(row.values(previous_token_until=previous_until)) else None
+        )
 
     async def revoke(self, name: str) -> bool:
         row = update(runners).where(runners.c.name == name, runners.c.token_hash.is_not(None))
-        return await self._change(row.values(token_hash=None))
+        return await self._change(row.values(token_hash=None, **_NO_PREVIOUS_TOKEN))
+
+    async def revoke_previous(self, name: str) -> bool:
+        row = update(runners).filter_by(name=name).where(_has_previous_token())
+        return await self._change(row.values(_NO_PREVIOUS_TOKEN))
 
     async def with_token(self, token: str) -> Runner | None:
-        return await self._find(Runner, runners, token_hash=digest(token))
+        if runner := await self._find(Runner, runners, token_hash=digest(token)):
+            return runner
+        rotated = select(runners).filter_by(previous_token_hash=digest(token))
+        return await self._one(Runner, rotated.where(_has_previous_token()))
 
     async def all(self) -> list[RunnerRecord]:
         registered = select(runners).where(runners.c.token_hash.is_not(None))
@@ -72,6 +91,11 @@ class Runners(Queries):
         """Does nothing if a later request for work has begun."""
         same_request = update(runners).filter_by(name=name, listening_until=planned)
         await self._change(same_request.values(listening_until=at))
+
+
+def _has_previous_token() -> ColumnElement[bool]:
+    until = runners.c.previous_token_until
+    return until.is_not(None) & (until > time.time())
 
 
 def new_token() -> str:
