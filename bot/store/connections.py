@@ -1,18 +1,20 @@
-"""Connections to SQLite and to PostgreSQL."""
+"""Connections to SQLite, to PostgreSQL and to the blobs."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import aiosqlite
-from sqlalchemy import URL, Connection, event
-from sqlalchemy.exc import DBAPIError, DisconnectionError
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy import URL, Connection, event, exc
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
-from bot.store.errors import StoreError
+from bot.store.blobs.base import Blobs
+from bot.store.blobs.folder import FolderBlobs
+from bot.store.errors import StoreError, TryAgainError
 
 CONNECTIONS = 10
 TIMEOUT_SECONDS = 30
@@ -74,7 +76,7 @@ def sqlite(path: Path) -> AsyncEngine:
         cursor.close()
 
     @event.listens_for(engine.sync_engine, "begin")
-    def begin(connection: Connection) -> None:
+    def lock(connection: Connection) -> None:
         # Take the write lock first, so that another process cannot slip in after a read.
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
@@ -120,7 +122,7 @@ def postgresql(url: str, connections: int = CONNECTIONS) -> AsyncEngine:
     def replace_if_closed(connection: Any, *_: Any) -> None:
         """After a restart of PostgreSQL. Unlike a ping, this costs no round trip."""
         if connection.driver_connection.is_closed():
-            raise DisconnectionError
+            raise exc.DisconnectionError
 
     return engine
 
@@ -143,7 +145,30 @@ def _for_asyncpg(url: str) -> str:
     return f"{address}?{'&'.join(kept)}" if kept else address
 
 
-def is_transient(error: DBAPIError) -> bool:
+def open_blobs(data_dir: Path, storage_url: str | None) -> Blobs:
+    if storage_url:
+        from bot.store.blobs.s3 import S3Blobs  # Only here, since its library takes memory.
+
+        return S3Blobs(storage_url)
+    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return FolderBlobs(data_dir)
+
+
+@asynccontextmanager
+async def begin(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
+    """A transaction, in which a failure that may pass is a TryAgainError."""
+    try:
+        async with engine.begin() as connection:
+            yield connection
+    except exc.DBAPIError as error:
+        if not is_transient(error):
+            raise
+        raise TryAgainError(f"The database failed: {error.orig}") from error
+    except (ConnectionError, TimeoutError, exc.TimeoutError) as error:
+        raise TryAgainError(f"The database is away: {str(error) or 'no response'}") from error
+
+
+def is_transient(error: exc.DBAPIError) -> bool:
     """Whether the same transaction could succeed later."""
     return (
         error.connection_invalidated

@@ -17,6 +17,12 @@ class ChecksumError(Exception):
 
 class Blobs(ABC):
     @abstractmethod
+    def log_names(self) -> AsyncIterator[str]: ...
+
+    @abstractmethod
+    def archive_names(self) -> AsyncIterator[str]: ...
+
+    @abstractmethod
     async def log_size(self, attempt_id: str) -> int:
         """Zero until the job prints something, and once its log is discarded."""
 

@@ -26,11 +26,17 @@ class FolderBlobs(Blobs):
                 if partial.stat().st_mtime < time.time() - ABANDONED_SECONDS:
                     partial.unlink()
 
+    def log_names(self) -> AsyncIterator[str]:
+        return _names(self._logs, ".log")
+
+    def archive_names(self) -> AsyncIterator[str]:
+        return _names(self._archives, "")
+
     async def log_size(self, attempt_id: str) -> int:
         return _size(self._log(attempt_id)) or 0
 
     def read_log(self, attempt_id: str, start: int, end: int) -> AsyncIterator[bytes]:
-        return _read(self._log(attempt_id), start, end)
+        return read_file(self._log(attempt_id), start, end)
 
     async def append_log(self, attempt_id: str, offset: int, chunk: bytes) -> int:
         # Not in append mode: two processes that get the same chunk write it to the same place.
@@ -48,7 +54,7 @@ class FolderBlobs(Blobs):
 
     def read_archive(self, name: str) -> AsyncIterator[bytes]:
         archive = self._archives / name
-        return _read(archive, 0, archive.stat().st_size)
+        return read_file(archive, 0, archive.stat().st_size)
 
     async def write_archive(self, name: str, chunks: AsyncIterable[bytes]) -> int:
         with self._writing(), NamedTemporaryFile(dir=self._arriving, delete=False) as partial:
@@ -95,7 +101,14 @@ def _size(file: Path) -> int | None:
         return None
 
 
-async def _read(file: Path, start: int, end: int) -> AsyncIterator[bytes]:
+async def _names(folder: Path, suffix: str) -> AsyncIterator[str]:
+    with os.scandir(folder) as entries:  # Unlike `iterdir`, it holds no list of them all.
+        for entry in entries:
+            if entry.is_file() and entry.name.endswith(suffix):
+                yield entry.name.removesuffix(suffix)
+
+
+async def read_file(file: Path, start: int, end: int) -> AsyncIterator[bytes]:
     for at in range(start, end, CHUNK_BYTES):
         yield await asyncio.to_thread(_slice, file, at, min(CHUNK_BYTES, end - at))
 

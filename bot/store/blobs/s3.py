@@ -43,6 +43,12 @@ class S3Blobs(Blobs):
         except BaseError as error:
             raise StoreError(f"FLOPGATE_STORAGE_URL cannot be used: {_cause(error)}") from error
 
+    def log_names(self) -> AsyncIterator[str]:
+        return self._names("logs")
+
+    def archive_names(self) -> AsyncIterator[str]:
+        return self._names("archives")
+
     async def log_size(self, attempt_id: str) -> int:
         pieces = await self._pieces(attempt_id, 0)
         return pieces[-1].end if pieces else 0
@@ -104,6 +110,15 @@ class S3Blobs(Blobs):
 
     async def discard_archives(self, names: Sequence[str]) -> None:
         await self._delete([f"archives/{name}" for name in names])
+
+    async def _names(self, folder: str) -> AsyncIterator[str]:
+        """Keys are listed in order, so a log's pieces come together."""
+        last = None
+        with _reaching_the_store():
+            async for page in self._bucket.list(folder):
+                for each in page:
+                    if (name := each["path"].removeprefix(folder)[1:].partition("/")[0]) != last:
+                        yield (last := name)
 
     async def _pieces(self, attempt_id: str, reaching: int) -> list[_Piece]:
         """Those that end at this offset or later, in order."""
