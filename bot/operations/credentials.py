@@ -92,8 +92,7 @@ async def reencrypt_secrets(server: Server, by: Operator) -> Reencrypted:
                 done.unreadable.append(value.name)
             elif not value.opens_with(keys[:1]):
                 done.changed += await tx.secrets.reencrypt(value, keys)
-        if done.changed:
-            await audit(tx, by, "reencrypt-secrets", "server", f"{done.changed} changed")
+        await audit(tx, by, "reencrypt-secrets", "server", f"{done.changed} changed")
     return done
 
 

@@ -92,10 +92,13 @@ async def test_every_operation_does_as_the_description_says(idle_repo):
 
     await ok("set_secret", repo=name, name="hf", value="dummy", forks=True)
     assert await ok("list_secrets", repo=name) == [{"name": "HF", "open_to_forks": True}]
+    assert await ok("reencrypt_secrets") == {"changed": 0, "unreadable": []}
     await ok("remove_secret", repo=name, name="hf")
     odd = "rack 1/{gpu}?#%2F"
     await ok("create_token", runner=odd, repositories=["acme/*"])
     assert [each["runner"] for each in await ok("list_tokens")] == ["box", odd]
+    assert (await ok("rotate_token", runner=odd, hours=1))["token"].startswith("fg_")
+    await ok("revoke_previous_token", runner=odd)
     await ok("revoke_token", runner=odd)
     await ok("create_api_token", name="ci", role="read", days=1)
     assert [each["name"] for each in await ok("list_api_tokens")] == ["admin", "ci"]
