@@ -8,9 +8,9 @@ from sqlalchemy import ColumnElement, bindparam, case, func, insert, select, upd
 
 from bot.model import Attempt, EventKind, JitRunner, JobRef, Phase, Run, Value
 from bot.protocol import ArtifactRef, Outcome, Result
-from bot.store.queries.base import Queries, in_history_of, lookup, of_job
+from bot.store.queries.base import Queries, in_history_of, lookup, of_job, unindexed
 from bot.store.queries.locks import Locks
-from bot.store.tables import attempts, runs, subjects
+from bot.store.tables import attempts, runs
 
 # Names are unique with numbers, and one job can take over another's name.
 _LAST_NUMBER = [
@@ -152,9 +152,10 @@ class Attempts(Queries):
         """A job's latest finished attempts on a branch, oldest first."""
         rows = await self._rows(
             select(attempts, runs.c.head_sha)
-            .select_from(attempts.join(runs).join(subjects))
-            .where(subjects.c.repository_id == repository_id, subjects.c.event.in_(events))
-            .where(subjects.c.branch == branch, runs.c.id <= up_to_run)
+            .select_from(attempts.join(runs))
+            .where(runs.c.branch == branch, runs.c.id <= up_to_run)
+            .where(unindexed(runs.c.repository_id) == repository_id)
+            .where(unindexed(runs.c.event).in_(events))
             .where(in_history_of(attempts, job, any_leg=any_leg))
             # Not by phase: SQLite would take the queue's index, and read every finished attempt.
             .where(attempts.c.finished_at.is_not(None), ~attempts.c.is_reset)

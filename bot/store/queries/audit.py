@@ -3,7 +3,7 @@
 from sqlalchemy import false, insert, select
 
 from bot.model import Value
-from bot.store.queries.base import Queries, Row
+from bot.store.queries.base import Queries, Row, unindexed
 from bot.store.tables import audit_log, command_events, subjects
 
 
@@ -44,7 +44,8 @@ class AuditLog(Queries):
         commands = await self._rows(
             select(command_events, subjects.c.event, subjects.c.key.label("subject"))
             .join(subjects)
-            .where(subjects.c.repository_id == repository_id, command_events.c.outcome != "ignored")
+            .where(unindexed(subjects.c.repository_id) == repository_id)
+            .where(command_events.c.outcome != "ignored")
             .order_by(command_events.c.id.desc())
             .limit(limit)
         )

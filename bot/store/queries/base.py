@@ -96,6 +96,11 @@ def lookup(kind: type[BaseModel], table: Table, *keys: str) -> Select[Any]:
     return select(*columns).filter_by(**{key: bindparam(key) for key in keys})
 
 
+def unindexed(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    """The same value, hidden from SQLite's planner, which knows nothing of what is rare."""
+    return func.coalesce(column, column)
+
+
 def of_job(table: Table, job: JobRef) -> ColumnElement[bool]:
     return (table.c.job_key == job.key) | (table.c.job_key.is_(None) & (table.c.job == job.name))
 
