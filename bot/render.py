@@ -1,4 +1,4 @@
-"""The one template loader. In Markdown and HTML alike, a value is text unless marked otherwise."""
+"""The one template loader. In Markdown, HTML and chat, a value is text unless marked otherwise."""
 
 import re
 from datetime import UTC, datetime
@@ -16,6 +16,8 @@ MAX_COMMENT_BYTES = 64_000  # Leaves room for the marker, and for the note that 
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|(?<=^\d)[.)](?!\d)")
 # GitHub finds mentions, references and links in rendered text, where backslashes are gone.
 _AUTOLINKED = re.compile(r"(@|#(?=\d)|:(?=//)|\bwww(?=\.))", re.IGNORECASE)
+# What starts a mention or a link in some chat service.
+_LIVE_IN_CHAT = re.compile(r"(@|\](?=\()|:(?=//)|\bwww(?=\.))", re.IGNORECASE)
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 
@@ -35,6 +37,14 @@ def _escaped(line: str) -> Markup:
     line = _AUTOLINKED.sub("\\1\N{ZERO WIDTH SPACE}", line)
     line = _MARKUP.sub(lambda found: f"\\{found[0]}", line)
     return Markup(line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"))
+
+
+def _chat_text(value: object) -> Markup:
+    """Slack, Teams and Feishu find mentions in angle brackets, and share no way to escape them."""
+    if isinstance(value, Markup):
+        return value
+    line = _LIVE_IN_CHAT.sub("\\1\N{ZERO WIDTH SPACE}", _line(value, 200))
+    return Markup(line.replace("<", "‹").replace(">", "›"))
 
 
 def _fence(text: str, at_least: int) -> str:
@@ -113,6 +123,7 @@ def _environment(**options: Any) -> Environment:
 
 _BY_KIND = {
     "md": _environment(autoescape=True, finalize=_text),
+    "chat": _environment(autoescape=True, finalize=_chat_text),
     "html": _environment(autoescape=True),
     "txt": _environment(autoescape=False),
 }

@@ -5,7 +5,7 @@ from aiohttp import web
 from bot.engine.services import Services
 from handlers import metrics, webhook
 from handlers.api.routes import api_routes
-from handlers.common import FULL_AT, SERVICES, unavailable
+from handlers.common import SERVICES, unavailable
 from handlers.event_batcher import EventBatcher
 from handlers.pages import assets, fleet, runs, sign_in, trends
 from handlers.pages import attempts as attempt_pages
@@ -16,7 +16,7 @@ from handlers.runner_api import actions, attempts, transfers
 def make_app(services: Services) -> web.Application:
     app = web.Application(middlewares=[unavailable])
     app[SERVICES], app[webhook.BATCHER] = services, EventBatcher(services)
-    app[FULL_AT], app[VIEWERS] = [], ViewerResolver()
+    app[VIEWERS] = ViewerResolver()
     pages = assets, attempt_pages, fleet, runs, sign_in, trends
     for module in (webhook, actions, attempts, transfers, metrics, *pages):
         app.add_routes(module.routes)

@@ -15,8 +15,6 @@ from bot.store.errors import TryAgainError
 M = TypeVar("M", bound=BaseModel)
 
 SERVICES = web.AppKey("services", Services)
-FULL_AT = web.AppKey("full_at", list[float])
-"""When this process last found the store full, for the case that the database is full as well."""
 
 log = structlog.get_logger()
 

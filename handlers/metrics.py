@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
+from bot.fleet.alerts import OVER_SECONDS
 from bot.fleet.views import fleet_view
-from handlers.common import FULL_AT, SERVICES
+from handlers.common import SERVICES
 
 WAIT_WINDOW_SECONDS = 3600
-FULL_WINDOW_SECONDS = 900
 QUANTILES = (0.5, 0.95, 0.99)
 RUNNER_STATES = ("online", "offline", "drained", "unhealthy")
 GPU_STATES = ("idle", "busy", "occupied", "sick", "quarantined", "offline")
@@ -27,7 +27,7 @@ async def metrics(request: web.Request) -> web.Response:
         waits = await tx.metrics.waits(now - WAIT_WINDOW_SECONDS)
         rate_limits = await tx.metrics.rate_limits()
         failing = await tx.metrics.failing_subjects()
-        full_at = max([await tx.metrics.store_full_at(), *request.app[FULL_AT]])
+        full_at, outbox = await tx.metrics.store_full_at(), await tx.metrics.outbox()
     runners = (await fleet_view(services.store, now)).runners
 
     def one(name: str, meaning: str, value: float) -> None:
@@ -58,7 +58,9 @@ async def metrics(request: web.Request) -> web.Response:
     one("reconciles_due", "Subjects that wait for a reconcile.", due.size)
     one("reconcile_lag_seconds", "The longest of those waits.", now - (due.oldest_at or now))
     one("reconciles_failing", "Subjects whose last reconcile failed.", failing)
-    is_full = now - full_at < FULL_WINDOW_SECONDS
-    one("store_full", "1 if a log or an archive did not fit in the last 15 minutes.", is_full)
+    one("notifications_pending", "Messages that wait to be delivered.", outbox.size)
+    one("notification_lag_seconds", "The longest of those waits.", now - (outbox.oldest_at or now))
+    is_full = services.store.found_full.is_set() or now - full_at < OVER_SECONDS
+    one("store_full", "1 if something did not fit in the last 15 minutes.", is_full)
     headers = {"Content-Type": CONTENT_TYPE_LATEST}
     return web.Response(body=generate_latest(registry), headers=headers)

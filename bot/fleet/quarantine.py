@@ -5,6 +5,7 @@ import structlog
 from bot.fleet.placements import unusable_gpus
 from bot.model import Attempt
 from bot.model.gpu_records import GpuRecord, strike_source
+from bot.model.notifications import Message, NotificationEvent
 from bot.policy.jobs.status import may_blame_its_gpus
 from bot.protocol import Health, Outcome, Result
 from bot.render import wording
@@ -24,7 +25,7 @@ async def record_probe(
 ) -> RunnerRecord:
     records = {gpu.id: runner.record(gpu.id).probed(gpu, now) for gpu in health.gpus}
     await tx.runners.change(runner.name, health=health, seen_at=now)
-    return await _save_records(tx, runner.model_copy(update={"health": health}), records)
+    return await _save_records(tx, runner.model_copy(update={"health": health}), records, now)
 
 
 def blockers(runner: RunnerRecord) -> tuple[bool, set[str]]:
@@ -47,9 +48,8 @@ async def record_result(
         await tx.runners.change(runner.name, declines=0)
     held = {gpu.id: runner.record(gpu.id) for gpu in attempt.gpus}
     if result.outcome is Outcome.PASSED:
-        await _save_records(
-            tx, runner, {gpu: record.passed_a_job(now) for gpu, record in held.items()}
-        )
+        cleared = {gpu: record.passed_a_job(now) for gpu, record in held.items()}
+        await _save_records(tx, runner, cleared, now)
     else:
         for gpu in held:
             await _rerun_failures(tx, runner, gpu, now)
@@ -80,7 +80,7 @@ async def _add_strike(tx: Transaction, failure: Attempt, source: str, now: float
         record = runner.record(gpu.id).with_strike(source, failure.finished_at)
         if record.is_over_limit and _may_quarantine_another(await tx.runners.all()):
             record = record.quarantined_by_jobs(now)
-        runner = await _save_records(tx, runner, {gpu.id: record})
+        runner = await _save_records(tx, runner, {gpu.id: record}, now)
         await _rerun_failures(tx, runner, gpu.id, now)
 
 
@@ -110,16 +110,21 @@ async def _rerun_failures(tx: Transaction, runner: RunnerRecord, gpu_id: str, no
 
 
 async def _save_records(
-    tx: Transaction, runner: RunnerRecord, records: dict[str, GpuRecord]
+    tx: Transaction, runner: RunnerRecord, records: dict[str, GpuRecord], now: float
 ) -> RunnerRecord:
     changed = {gpu: record for gpu, record in records.items() if record != runner.record(gpu)}
+    reasons = {}
     for gpu, record in changed.items():
         if record.quarantine and not runner.record(gpu).quarantine:
-            log.warning(
-                "GPU out of service", runner=runner.name, gpu=gpu, why=record.quarantine.reason
-            )
+            reasons[gpu] = record.quarantine.reason
+            log.warning("GPU out of service", runner=runner.name, gpu=gpu, why=reasons[gpu])
         elif runner.record(gpu).quarantine and not record.quarantine:
             log.info("GPU back in service", runner=runner.name, gpu=gpu)
+    if reasons:
+        values = {"runner": runner.name, "reasons": reasons}
+        message = Message.of("gpu_quarantined", "warning", "/fleet", **values)
+        key = " ".join([runner.name, *reasons, str(now)])
+        await tx.outbox.add(NotificationEvent.GPU_QUARANTINED, key, message, now)
     if changed:
         await tx.runners.change(runner.name, records=runner.records | changed)
     return runner.model_copy(update={"records": runner.records | changed})

@@ -14,7 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 
 from bot.store.blobs.base import Blobs
 from bot.store.blobs.folder import FolderBlobs
-from bot.store.errors import StoreError, TryAgainError
+from bot.store.errors import FullError, StoreError, TryAgainError
 
 CONNECTIONS = 10
 TIMEOUT_SECONDS = 30
@@ -22,6 +22,7 @@ TIMEOUT_SECONDS = 30
 _TRANSIENT_IN_SQLITE = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR")
 # Classes of SQLSTATE: connection, idle too long, deadlock, disk or memory, shutdown, input/output.
 _TRANSIENT_IN_POSTGRESQL = ("08", "25P03", "40", "53", "57", "58")
+_DISK_FULL_IN_POSTGRESQL = "53100"
 
 # libpq's keys that asyncpg lacks, and would send to the server as settings. These only tune.
 _TUNING_KEYS = (
@@ -163,7 +164,8 @@ async def begin(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
     except exc.DBAPIError as error:
         if not is_transient(error):
             raise
-        raise TryAgainError(f"The database failed: {error.orig}") from error
+        kind = FullError if _is_full(error) else TryAgainError
+        raise kind(f"The database failed: {error.orig}") from error
     except (ConnectionError, TimeoutError, exc.TimeoutError) as error:
         raise TryAgainError(f"The database is away: {str(error) or 'no response'}") from error
 
@@ -175,3 +177,8 @@ def is_transient(error: exc.DBAPIError) -> bool:
         or getattr(error.orig, "sqlite_errorname", "").startswith(_TRANSIENT_IN_SQLITE)
         or (getattr(error.orig, "sqlstate", None) or "").startswith(_TRANSIENT_IN_POSTGRESQL)
     )
+
+
+def _is_full(error: exc.DBAPIError) -> bool:
+    in_sqlite = getattr(error.orig, "sqlite_errorname", None) == "SQLITE_FULL"
+    return in_sqlite or getattr(error.orig, "sqlstate", None) == _DISK_FULL_IN_POSTGRESQL

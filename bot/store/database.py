@@ -1,21 +1,21 @@
 """Opens the database, brings it up to date, and hands out transactions."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import Connection, exc
+from sqlalchemy import Connection
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from bot.settings import StorageSettings
 from bot.store.blobs.base import Blobs
-from bot.store.blobs.folder import FolderBlobs
-from bot.store.connections import is_transient, postgresql, sqlite, sqlite_reader
-from bot.store.errors import StoreError, TryAgainError
+from bot.store.connections import begin, open_blobs, postgresql, sqlite, sqlite_reader
+from bot.store.errors import FullError, StoreError, TryAgainError
 from bot.store.queries.api_tokens import ApiTokens
 from bot.store.queries.attempts import Attempts
 from bot.store.queries.audit import AuditLog
@@ -28,6 +28,7 @@ from bot.store.queries.github_writes import GitHubWrites
 from bot.store.queries.leases import Leases
 from bot.store.queries.locks import Locks
 from bot.store.queries.metrics import MetricQueries, UsageQueries
+from bot.store.queries.notifications import BranchStatuses, Destinations, Outbox
 from bot.store.queries.pages import PageQueries
 from bot.store.queries.queue import Queue
 from bot.store.queries.reconcile_leases import ReconcileLease, ReconcileLeases
@@ -48,12 +49,15 @@ class Transaction:
         self.api_tokens = ApiTokens(connection)
         self.attempts = Attempts(connection)
         self.audit_log = AuditLog(connection)
+        self.branch_statuses = BranchStatuses(connection)
         self.caches = Caches(connection)
+        self.destinations = Destinations(connection)
         self.dispatches = Dispatches(connection)
         self.archive_deletions = ArchiveDeletions(connection)
         self.flakes = Flakes(connection)
         self.leases = Leases(connection)
         self.locks = Locks(connection)
+        self.outbox = Outbox(connection)
         self.pages = PageQueries(connection)
         self.pauses = Pauses(connection)
         self.queue = Queue(connection)
@@ -77,6 +81,8 @@ class Store:
     reader: AsyncEngine
     blobs: Blobs
     lease: ReconcileLease | None = None
+    found_full: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set from when this process finds no room for something until the database has noted that."""
 
     def during(self, lease: ReconcileLease) -> "Store":
         """Its transactions lock the lease's subject, and fail once the lease is lost."""
@@ -90,16 +96,20 @@ class Store:
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
         """Keep it short, and never nest two: SQLite has one connection."""
-        async with _begin(self.engine) as connection:
-            tx = Transaction(connection)
-            if self.lease and not await tx.locks.lease(self.lease.subject_id, self.lease.token):
-                raise TryAgainError("Another process has taken over the subject.")
-            yield tx
+        try:
+            async with begin(self.engine) as connection:
+                tx, lease = Transaction(connection), self.lease
+                if lease and not await tx.locks.lease(lease.subject_id, lease.token):
+                    raise TryAgainError("Another process has taken over the subject.")
+                yield tx
+        except FullError:
+            self.found_full.set()
+            raise
 
     @asynccontextmanager
     async def usage(self) -> AsyncIterator[UsageQueries]:
         """On a connection of its own: its sums can take seconds, and anybody may ask for them."""
-        async with _begin(self.reader) as connection:
+        async with begin(self.reader) as connection:
             yield UsageQueries(connection)
 
 
@@ -113,40 +123,21 @@ async def open_store(
     data_dir: Path, database_url: str | None = None, storage_url: str | None = None
 ) -> AsyncIterator[Store]:
     """What has no URL is kept in the folder."""
-    if not (database_url and storage_url):
+    if not database_url:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    blobs = _s3_blobs(storage_url) if storage_url else FolderBlobs(data_dir)
+    blobs = open_blobs(data_dir, storage_url)
     if database_url:
         engine, reader = postgresql(database_url), postgresql(database_url, connections=1)
     else:
         engine, reader = sqlite(file := data_dir / "flopgate.db"), sqlite_reader(file)
     try:
-        async with _begin(engine) as connection:
+        async with begin(engine) as connection:
             await advisory_lock(connection, "migrations")
             await connection.run_sync(_migrate)
         yield Store(engine, reader, blobs)
     finally:
         await reader.dispose()
         await engine.dispose()
-
-
-def _s3_blobs(url: str) -> Blobs:
-    from bot.store.blobs.s3 import S3Blobs  # Only here, since its library takes memory.
-
-    return S3Blobs(url)
-
-
-@asynccontextmanager
-async def _begin(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
-    try:
-        async with engine.begin() as connection:
-            yield connection
-    except exc.DBAPIError as error:
-        if not is_transient(error):
-            raise
-        raise TryAgainError(f"The database failed: {error.orig}") from error
-    except (ConnectionError, TimeoutError, exc.TimeoutError) as error:
-        raise TryAgainError(f"The database is away: {str(error) or 'no response'}") from error
 
 
 def _migrate(connection: Connection) -> None:

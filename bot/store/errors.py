@@ -10,4 +10,4 @@ class TryAgainError(StoreError):
 
 
 class FullError(TryAgainError):
-    """There is no room for a log or an archive."""
+    """There is no room for a log, an archive or a row."""

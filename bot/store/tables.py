@@ -37,6 +37,7 @@ from bot.model import (
     WorkflowRun,
 )
 from bot.model.gpu_records import GpuRecord
+from bot.model.notifications import BranchStatus, Message, NotificationEvent
 from bot.model.resources import AntiAffinity, ResourceRequest
 from bot.protocol import ArtifactRef, Gpu, Health, JobOrigin, Offer, Outcome, Result, Task
 from bot.render import wording
@@ -400,6 +401,40 @@ caches = table(
     Column("name", TextColumn),
     Column("paths", TextColumn),
     Column("saved_at", Double),
+)
+
+destinations = table(
+    "destinations",
+    Column("id", Integer, primary_key=True),
+    repository_id(),
+    # The Apprise URL.
+    required("sealed", LargeBinary),
+    required("address", TextColumn),
+    required("events", JsonColumn(list[NotificationEvent])),
+    Column("delivered_at", Double),
+    Column("failed_at", Double),
+    Column("failure", TextColumn),
+)
+
+outbox = table(
+    "outbox",
+    Column("id", Integer, primary_key=True),
+    required("destination_id", Integer, ForeignKey("destinations.id", ondelete="CASCADE")),
+    # Names the occurrence. The row stays after its delivery, so that none is reported twice.
+    required("key", DigestColumn(str)),
+    required("message", JsonColumn(Message)),
+    required("created_at", Double),
+    # During a try, the end of its lease. None once the message is delivered or given up.
+    Column("due_at", Double, index=True),
+    required("tries", Integer, default=0),
+    UniqueConstraint("destination_id", "key"),
+)
+
+branch_statuses = table(
+    "branch_statuses",
+    repository_id(primary_key=True),
+    Column("name", TextColumn, primary_key=True),
+    required("status", JsonColumn(BranchStatus, if_unreadable=BranchStatus)),
 )
 
 archive_deletions = table(

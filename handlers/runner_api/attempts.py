@@ -7,13 +7,14 @@ from aiohttp import web
 
 from bot import protocol
 from bot.asyncutil import wait_at_most
+from bot.fleet.alerts import record_full_store
 from bot.fleet.placements import FRESH_SECONDS
 from bot.github.client import GitHubError
 from bot.model import Phase, Runner
 from bot.protocol import PREFIX
 from bot.store.errors import FullError, TryAgainError
 from bot.store.queries.leases import LeasedAttempt
-from handlers.common import FULL_AT, SERVICES, answer, body_of, parsed, problem, too_large
+from handlers.common import SERVICES, answer, body_of, parsed, problem, too_large
 
 ATTEMPT = f"{PREFIX}/attempts/{{attempt}}"
 RENEW_SECONDS = 15
@@ -128,10 +129,9 @@ def _can_wait(request: web.Request) -> bool:
 async def note_full_store(request: web.Request, error: FullError) -> None:
     services = request.app[SERVICES]
     log.warning("the store is full", error=str(error))
-    request.app[FULL_AT][:] = [now := services.clock()]
+    services.store.found_full.set()
     with suppress(TryAgainError):
-        async with services.store.transaction() as tx:
-            await tx.metrics.note_full_store(now)
+        await record_full_store(services.store, services.clock)
 
 
 def _bearer(request: web.Request) -> str:

@@ -11,6 +11,7 @@ from bot.store.tables import api_tokens, audit_log, command_events, pauses, runn
 from handlers.api import routes
 from tests.service.pipelines import CHANGE, job, pipeline
 from tests.support.api import DescribedApi, api_token
+from tests.support.receiver import receiving
 
 # Written out, so that a new operation, or a change of role, has to be thought about here too.
 READ = [
@@ -94,6 +95,13 @@ async def test_every_operation_does_as_the_description_says(idle_repo):
     assert await ok("list_secrets", repo=name) == [{"name": "HF", "open_to_forks": True}]
     assert await ok("reencrypt_secrets") == {"changed": 0, "unreadable": []}
     await ok("remove_secret", repo=name, name="hf")
+    async with receiving() as receiver:
+        added = await ok("add_destination", repo=name, url=receiver.url)
+        await ok("send_test_message", repo=name, number=added["id"])
+    [listed] = await ok("list_destinations", repo=name)
+    assert listed["delivered_at"] and listed["address"] == f"json://127.0.0.1:{receiver.port}"
+    assert receiver.titles == [f"{name}: a test of Flopgate's notifications"]
+    await ok("remove_destination", repo=name, number=added["id"])
     odd = "rack 1/{gpu}?#%2F"
     await ok("create_token", runner=odd, repositories=["acme/*"])
     assert [each["runner"] for each in await ok("list_tokens")] == ["box", odd]
@@ -124,7 +132,7 @@ async def test_a_wrong_or_weak_token_is_told_why_and_changes_nothing(repo):
     of_runner = await repo.runner_token("spare")
     before = await stored(repo)
     known = {"repo": name, "run_id": 1, "attempt_id": attempt_id, "runner": "box", "name": "admin"}
-    known |= {"value": "dummy", "role": "admin"}
+    known |= {"value": "dummy", "role": "admin", "url": "json://127.0.0.1:1", "number": 1}
 
     for operation_id, (_, _, operation) in api.operations.items():
         body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.service.pipelines import job, pipeline, states
+from tests.support.receiver import delivered, receiving, subscribe
 
 pytestmark = pytest.mark.usefixtures("shell_benchmarks")
 
@@ -122,13 +123,19 @@ async def test_a_lasting_step_on_the_default_branch_is_pointed_out(repo):
     await repo.check(commits[0], "success", name="flopgate (push)")
     checks = []
 
-    for time in (101, 99, 100, 101, 120, 121, 120):
-        commits.append(await repo.push(times(gemm=time)))
-        checks.append(await repo.check(commits[-1], "success", name="flopgate (push)"))
+    async with receiving() as receiver:
+        await subscribe(repo, receiver, "benchmark-step")
+        for time in (101, 99, 100, 101, 120, 121, 120):
+            commits.append(await repo.push(times(gemm=time)))
+            checks.append(await repo.check(commits[-1], "success", name="flopgate (push)"))
+        await delivered(repo, 1)
 
     assert "measured only once" in checks[0].summary
     assert [check for check in checks if "Lasting steps" in check.summary] == checks[-1:]
     assert f"`gemm` in `bench` has been worse since {commits[-3][:7]}" in checks[-1].summary
+    [message] = receiver.messages
+    assert message["title"].endswith(f"bench has been worse on main since {commits[-3][:7]}")
+    assert "• gemm: 100 µs → 120 µs, +20.0%" in message["message"]
 
 
 @pytest.mark.slow

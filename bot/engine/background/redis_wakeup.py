@@ -12,7 +12,7 @@ from typing import Any
 
 import structlog
 from arq.connections import ArqRedis
-from arq.worker import Worker, func
+from arq.worker import Function, Worker, func
 from redis.asyncio import ConnectionPool
 from redis.exceptions import RedisError
 
@@ -61,15 +61,19 @@ async def receive_wakeups(services: Services, redis_url: str) -> None:
     async def job(ctx: dict[Any, Any], *args: Any, **kwargs: Any) -> None:
         services.wakeup.notify()
 
+    function = func(job, name=JOB, max_tries=1, timeout=10)
+    await run_arq_worker(redis_url, QUEUE, function, poll_delay=0.05)
+
+
+async def run_arq_worker(redis_url: str, queue: str, function: Function, **options: Any) -> None:
     async def answer(redis: ArqRedis) -> None:
         worker = Worker(
-            [func(job, name=JOB, max_tries=1, timeout=10)],
-            queue_name=QUEUE,
+            [function],
+            queue_name=queue,
             redis_pool=redis,
             handle_signals=False,
             keep_result=0,
-            poll_delay=0.05,
-            **_JSON,
+            **_JSON | options,
         )
         try:
             await worker.main()

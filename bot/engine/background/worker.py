@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 
 async def run_engine(services: Services) -> None:
-    await _logging_errors(partial(_sweep_now, services))
+    await logging_errors(partial(_sweep_now, services))
     tick = services.settings.tick_seconds
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_start_workers(services))
@@ -37,7 +37,7 @@ async def run_engine(services: Services) -> None:
 
 async def every(seconds: float, action: Callable[[], Awaitable[None]]) -> None:
     while True:
-        await _logging_errors(action)
+        await logging_errors(action)
         await asyncio.sleep(seconds)
 
 
@@ -54,7 +54,7 @@ async def _start_workers(services: Services) -> None:
         while True:
             await slots.acquire()
             woken = services.wakeup.next_event()
-            task = workers.create_task(_logging_errors(partial(process_due_subjects, services)))
+            task = workers.create_task(logging_errors(partial(process_due_subjects, services)))
             task.add_done_callback(lambda _: slots.release())
             await woken.wait()
 
@@ -65,7 +65,7 @@ async def _notify_if_due(services: Services) -> None:
             services.wakeup.notify()
 
 
-async def _logging_errors(action: Callable[[], Awaitable[None]]) -> None:
+async def logging_errors(action: Callable[[], Awaitable[None]]) -> None:
     try:
         await action()
     except GitHubError as error:

@@ -1,5 +1,6 @@
 """Publishes a run's report: the replies, the benchmark comment, then the checks."""
 
+from bot.engine.notifications.runs import notify_of_run
 from bot.engine.publishing.check_runs import send_checks
 from bot.engine.publishing.comments import send_benchmarks, send_responses
 from bot.engine.publishing.report import RunReport
@@ -15,6 +16,8 @@ async def publish(context: ReconcileContext, report: RunReport | None) -> float 
         checks = [check.model_copy(update=link) for check in report.checks]
         async with context.store.transaction() as tx:
             await tx.runs.report(report.run_id, checks, report.jobs)
+            if report.findings:
+                await notify_of_run(tx, context, report.run_id, report.findings)
     try:
         # First, so that whoever sees the verdict also finds the table.
         await send_responses(context)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from bot.engine.notifications.runs import RunFindings
 from bot.engine.publishing.benchmarks import change_points, comment_for, tables_of
 from bot.engine.publishing.triage import RunTriage, triage_run
 from bot.engine.services import ReconcileContext
@@ -40,6 +41,7 @@ class RunReport:
     benchmark_comment: str | None = None
     changes_at: float | None = None
     jobs: list[JobSummary] = field(default_factory=list)
+    findings: RunFindings | None = None
 
     @property
     def has_pending_jobs(self) -> bool:
@@ -58,18 +60,21 @@ async def build_report(
 ) -> RunReport:
     error = pipeline_of(state.run.spec)
     if isinstance(error, PipelineError):
-        return RunReport(state.run.id, [_invalid(context, state.run, error)])
+        invalid = _invalid(context, state.run, error)
+        return RunReport(state.run.id, [invalid], findings=RunFindings(pipeline=None))
     async with context.store.transaction() as tx:
         sent = await tx.github_writes.checks(context.subject.repository.id, state.run.spec.head_sha)
     order = list(JobState)
     jobs = sorted(decision.jobs, key=lambda job: order.index(job.state))
     tables = tables_of(decision.jobs)
+    steps = await change_points(context, state, decision.jobs)
+    triage = await triage_run(context, state, jobs)
     values = {
         "state": state,
         "forks": permissions.forks,
         "url": context.settings.public_url,
-        "change_points": await change_points(context, state, decision.jobs),
-        "triage": await triage_run(context, state, jobs),
+        "change_points": steps,
+        "triage": triage,
         "gate_commands": _gate_commands(jobs),
     }
     name = check_name(context.subject.event)
@@ -83,6 +88,7 @@ async def build_report(
         comment_for(tables, state, context.settings.public_url),
         min(filter(None, (job.status.changes_at for job in jobs)), default=None),
         [JobSummary.of(job) for job in jobs],
+        RunFindings(state.pipeline, jobs, triage.failures, steps),
     )
 
 

@@ -2,6 +2,7 @@
 
 from bot.engine.commands import ignore_commands
 from bot.engine.live_state import StaleReadError
+from bot.engine.notifications.runs import notify_of_served_run
 from bot.engine.served.live_pull import read_live_pull
 from bot.engine.served.queue import Blockers, run_for, sync_queue, take
 from bot.engine.served.reading import next_read_at, read_run
@@ -152,7 +153,8 @@ async def _publish(
         view.job.id: blockers[view.job.id] for view in views if view.state is not ServedState.ENDED
     }
     rows = [row_of(view, unended.get(view.job.id)) for view in views]
-    jobs = [JobSummary.of(row) for row in rows + rest_of(served, rows)]
+    rows += rest_of(served, rows)
+    jobs = [JobSummary.of(row) for row in rows]
     async with context.store.transaction() as tx:
         record = await tx.pages.run(await run_for(tx, served, context.clock()))
     if record is None or record.jobs == jobs:
@@ -164,3 +166,4 @@ async def _publish(
     context.wakeup.notify()
     async with context.store.transaction() as tx:
         await tx.runs.report(record.id, [], jobs)
+        await notify_of_served_run(tx, context, record.id, served, rows)

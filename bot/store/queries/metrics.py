@@ -7,9 +7,9 @@ from sqlalchemy import func, select
 
 from bot.model import Phase, RateLimit, Value
 from bot.store.queries.base import Queries
-from bot.store.tables import attempts, repositories, runs, served_runs, subjects, timers
+from bot.store.tables import attempts, outbox, repositories, runs, served_runs, subjects, timers
 
-_STORE_FULL = "store full"
+STORE_FULL_TIMER = "store full"
 
 
 class Backlog(Value):
@@ -21,12 +21,23 @@ class MetricQueries(Queries):
     async def ping(self) -> None:
         await self._value(select(1))
 
-    async def note_full_store(self, now: float) -> None:
-        await self._upsert(timers, {"name": _STORE_FULL}, fired_at=now)
+    async def note_problem(self, timer: str, now: float, over_seconds: float) -> bool:
+        """Notes that it is there. True, for one process, if it had not been seen for so long."""
+        await self._advisory_lock(timer)
+        seen_at = await self._seen_at(timer)
+        await self._upsert(timers, {"name": timer}, fired_at=now)
+        return now - seen_at >= over_seconds
 
     async def store_full_at(self) -> float:
-        """When a log or an archive last did not fit; 0 for never."""
-        return await self._value(select(timers.c.fired_at).filter_by(name=_STORE_FULL)) or 0
+        """When something last did not fit; 0 for never."""
+        return await self._seen_at(STORE_FULL_TIMER)
+
+    async def _seen_at(self, timer: str) -> float:
+        return await self._value(select(timers.c.fired_at).filter_by(name=timer)) or 0
+
+    async def outbox(self) -> Backlog:
+        found = select(func.count().label("size"), func.min(outbox.c.created_at).label("oldest_at"))
+        return Backlog.model_validate(await self._row(found.where(outbox.c.due_at.is_not(None))))
 
     async def queue(self) -> Backlog:
         found = select(

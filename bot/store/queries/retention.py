@@ -13,6 +13,7 @@ from bot.store.tables import (
     command_events,
     flakes,
     metadata,
+    outbox,
     runs,
     sent_checks,
     subjects,
@@ -20,6 +21,8 @@ from bot.store.tables import (
 
 RUNS_AT_A_TIME = 20
 SUBJECTS_AT_A_TIME = 2000
+OUTBOX_EXTRA_SECONDS = 86_400
+"""However short the retention, a message outlasts its retries and what could repeat it."""
 
 
 class Retention(Queries):
@@ -45,6 +48,8 @@ class Retention(Queries):
 
     async def delete_the_rest(self, cutoff: float) -> None:
         await self._change(delete(audit_log).where(audit_log.c.at < cutoff))
+        old = outbox.c.created_at < cutoff - OUTBOX_EXTRA_SECONDS
+        await self._change(delete(outbox).where(old, outbox.c.due_at.is_(None)))
         await self._change(delete(flakes).where(flakes.c.seen_at < cutoff))
         await self._change(
             delete(command_events).where(
