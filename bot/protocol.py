@@ -6,9 +6,9 @@ capability: a task lists those that it requires, and goes only to a runner that 
 
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_serializer
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, field_serializer
 
 from bot.pipeline.expressions import references
 from bot.pipeline.expressions.analysis import ContextPath
@@ -21,12 +21,18 @@ PREFIX = "/runner/v1"
 CHECKSUM_HEADER = "X-Flopgate-Sha256"
 MAX_LOG_BYTES = 64 * 2**20
 MAX_LOG_CHUNK_BYTES = 2**20
+LOG_ENDING_BYTES = 2 * 2**20
+"""A log that is too long loses its middle, and keeps this much of its end."""
+MAX_STEPS = 200
+MAX_TIME_STAMPS = 1000
 MAX_RESULT_BYTES = 24 * 2**20
 MAX_ARCHIVE_BYTES = 20 * 2**30
 MAX_SLOTS = 1024
 MAX_CACHE_NAME_CHARACTERS = 512
 STORE_IS_FULL = 424
 """The status for an archive that does not fit. Not 507: runners repeat a request after any 5xx."""
+
+_YEAR_SECONDS = 366 * 86_400
 
 
 class Message(BaseModel):
@@ -295,6 +301,28 @@ class Changes(Message):
     files: list[ChangedFile]
 
 
+StepOutcome = Literal["passed", "failed", "excused", "cancelled"]
+
+
+class Step(Message):
+    """A step that ran, or the runner's own work before them, such as the checkout."""
+
+    name: str
+    outcome: StepOutcome
+    offset: NonNegativeInt
+    """Where its part of the log begins."""
+    seconds: float = Field(ge=0, le=_YEAR_SECONDS)
+
+
+class LogTimes(Message):
+    """When a log was written: from each offset on, so many seconds after the claim."""
+
+    offsets: list[NonNegativeInt] = Field(max_length=MAX_TIME_STAMPS)
+    seconds: list[Annotated[int, Field(ge=0, le=_YEAR_SECONDS)]] = Field(max_length=MAX_TIME_STAMPS)
+    size: NonNegativeInt
+    """All that the job wrote. Offsets count what was then cut from the log, too."""
+
+
 class Result(Message):
     """The end of an attempt. Sending it confirms that nothing of the job is left running."""
 
@@ -313,6 +341,8 @@ class Result(Message):
     """The probe after the job, or the one before it that kept it from starting."""
     declined: bool = False
     """No step ran, because the probe before the job failed. That uses up no retry."""
+    steps: list[Step] = Field(default_factory=list, max_length=MAX_STEPS)
+    log_times: LogTimes | None = None
 
     def requiring(self, outputs: Iterable[str]) -> "Result":
         """A failure if one of these was dropped, since its readers would take it for empty."""

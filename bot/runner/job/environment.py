@@ -61,7 +61,10 @@ class JobEnvironment:
         self._executor: Executor | None = None
 
     async def check_out(self) -> None:
-        self.job_log.heading(f"Check out {self.side.label} ({self.side.sha[:12]})")
+        with self.job_log.step(f"Check out {self.side.label} ({self.side.sha[:12]})"):
+            await self._check_out()
+
+    async def _check_out(self) -> None:
         if self._tool_cache:
             for name in ("workspace", "temp", "steps", "own"):
                 await in_thread(files.remove, self._folder / name)
@@ -183,11 +186,11 @@ class JobEnvironment:
 
     async def _image(self, container: ContainerSpec) -> str:
         pull = self._options(container).pull  # A refusal should not have to wait for a long pull.
-        self.job_log.heading(f"Prepare the image {container.image}")
         task, services = self.context.task, self.context.services
         cache = None if task.fork else f"flopgate-{task.repository_id}-{self.side.name}"
         resolver = ImageResolver(self._engine(), services, self.job_log, container, pull, cache)
-        return await resolver.find(self.workspace)
+        with self.job_log.step(f"Prepare the image {container.image}"):
+            return await resolver.find(self.workspace)
 
     def _options(self, container: ContainerSpec) -> ContainerOptions:
         folders = zip(astuple(self.variables.seen), astuple(self.variables.actual), strict=True)

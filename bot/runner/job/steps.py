@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 from pydantic import JsonValue
@@ -60,9 +61,12 @@ class StepRunner:
             raise failures[0]
 
     async def run(self, call: StepCall) -> None:
-        step_files = StepFiles(self.variables.actual, self.variables.seen)
         title = await in_thread(self._title, call.step)
-        self.job_log.heading(title)
+        with self.job_log.step(title, partial(self._tolerates_failure, call.step)):
+            await self._execute(call, title)
+
+    async def _execute(self, call: StepCall, title: str) -> None:
+        step_files = StepFiles(self.variables.actual, self.variables.seen)
         spec = await in_thread(self._process, call, step_files)
         output = self.last_output = StepOutput(self.job_log, str(spec.cwd))
         minutes = checked(value_rules.minutes, self.variables.resolve(call.step.timeout_minutes))
@@ -110,8 +114,7 @@ class StepRunner:
                 raise
             except JobError as error:
                 self.job_log.info(error.reason)
-                tolerance = self.variables.resolve(call.step.continue_on_error)
-                tolerated = checked(value_rules.continue_on_error, tolerance)
+                tolerated = self._tolerates_failure(call.step)
                 self._record(call.step, "failure", "success" if tolerated else "failure")
                 if not tolerated:
                     failures.append(error)
@@ -136,6 +139,10 @@ class StepRunner:
         with self.tool_cache.dirty_until_success() if guarded else contextlib.nullcontext():
             await self.run(call)
         self._record(call.step, "success", "success")
+
+    def _tolerates_failure(self, step: StepSpec) -> bool:
+        tolerance = self.variables.resolve(step.continue_on_error)
+        return checked(value_rules.continue_on_error, tolerance)
 
     def _is_wanted(self, step: StepSpec) -> bool:
         env = {}

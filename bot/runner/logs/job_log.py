@@ -2,7 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 from pydantic import Field
@@ -11,6 +12,7 @@ from bot.protocol import Annotation
 from bot.runner.job.env_files import MAX_FILE_BYTES
 from bot.runner.logs.masking import MaskedStream, Masker
 from bot.runner.logs.terminal import INVISIBLE, LogTail
+from bot.runner.logs.timing import LogTimer
 from bot.runner.logs.workflow_commands import CommandReader, WorkflowCommand, parse_command
 
 MAX_ANNOTATIONS = 50
@@ -29,8 +31,11 @@ class StepAnnotation(Annotation):
 
 
 class JobLog:
-    def __init__(self, write: Callable[[bytes], None], masker: Masker) -> None:
+    def __init__(
+        self, write: Callable[[bytes], None], masker: Masker, timer: LogTimer | None = None
+    ) -> None:
         self.masker = masker
+        self.timer = timer or LogTimer()
         self.annotations: list[StepAnnotation] = []
         self.summary = ""
         self._write = write
@@ -38,12 +43,13 @@ class JobLog:
 
     def for_baseline(self) -> "JobLog":
         """The same log, but annotations and a summary that are not the job's."""
-        return JobLog(self._write, self.masker)
+        return JobLog(self._write, self.masker, self.timer)
 
     def write_masked(self, text: str) -> None:
         if text:
             self._at_line_start = text.endswith("\n")
-            self._write(text.encode(errors="replace"))
+            self._write(data := text.encode(errors="replace"))
+            self.timer.wrote(len(data))
 
     def end_line(self) -> None:
         if not self._at_line_start:
@@ -55,6 +61,14 @@ class JobLog:
 
     def heading(self, title: str) -> None:
         self.info(f"==> {title}")
+
+    @contextmanager
+    def step(self, title: str, is_excused: Callable[[], bool] = bool) -> Iterator[None]:
+        """Writes the heading, and times what follows it. An exception fails the step."""
+        self.end_line()
+        with self.timer.step(self._plain(title, MAX_TITLE_CHARS), is_excused):
+            self.heading(title)
+            yield
 
     def report(self, level: Literal["notice", "warning"], message: str) -> None:
         """Writes a message of the runner's own to the log, and as an annotation."""

@@ -168,3 +168,24 @@ async def test_what_an_expression_gives_a_step_is_held_to_the_rules(rig, step, j
 
     assert result.outcome == "failed"
     assert reason in result.reason
+
+
+async def test_steps_are_reported_with_their_place_in_the_log_and_without_secrets(rig):
+    attempt = await rig.run(
+        {"name": "Use ${{ secrets.KEY }} and later-secret", "run": "printf é"},
+        {"name": "Skipped", "if": "false", "run": "true"},
+        {"name": "Try", "run": "echo ::add-mask::later-secret; false", "continue-on-error": True},
+        {"name": "Hang", "run": "sleep 100", "timeout-minutes": 0.002},
+        secrets={"KEY": "first-secret"},
+    )
+
+    _, *steps = attempt.result.steps
+    assert [(step.name, step.outcome) for step in steps] == [
+        ("Use *** and ***", "passed"),
+        ("Try", "excused"),
+        ("Hang", "failed"),
+    ]
+    log = attempt.log.encode()
+    assert [log[step.offset :][:7] for step in steps] == [b"==> Use", b"==> Try", b"==> Han"]
+    assert steps[-1].seconds >= 0.12
+    assert attempt.result.log_times.size == len(log)
