@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Self
 
+from pydantic import Field
+
 from bot.model.actions import CommitChecks, Dispatch, OtherCheck, WorkflowRun
 from bot.model.base import Value
 from bot.model.runs import Attempt, Dependencies, JobRef, Pause
@@ -192,10 +194,17 @@ class JobSummary(Value):
     counted: bool
     measured: bool
     key: str | None = None
+    needs: list[str] = Field(default_factory=list)
+    """The ids of jobs, not their legs, which two matrices would square."""
+    failed_before: bool = False
+    """Its last result was a failure, which a rerun has voided."""
+    actions_url: str | None = None
+    """A served job's page in Actions."""
 
     @classmethod
     def of(cls, job: PlannedJob) -> Self:
         result = job.status.attempt.result if job.status.attempt else None
+        judged = [attempt for attempt in job.history if attempt.conclusive]
         return cls(
             key=job.key,
             name=job.name,
@@ -203,7 +212,15 @@ class JobSummary(Value):
             reason=job.status.reason,
             counted=job.counted,
             measured=bool(result and result.measurements),
+            needs=list(dict.fromkeys(key.partition("\t")[0] for key in job.needs)),
+            failed_before=bool(judged) and judged[-1].failed and judged[-1].is_reset,
+            actions_url=job.served.url if job.served else None,
         )
+
+    @property
+    def job_id(self) -> str:
+        """What the legs of a matrix share. For a served job, its workflow."""
+        return self.ref.key.partition("\t")[0]
 
     @property
     def ref(self) -> JobRef:

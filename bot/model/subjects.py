@@ -111,6 +111,8 @@ class RefEvent(Value):
     before: str | None = None
     base_branch: str | None = None
     actor: str = ""
+    title: str = ""
+    """The first line of the commit's message, if a push's event brought it."""
     schedule: int | None = None
     """The place of its entry in `on.schedule`."""
     inputs: Inputs = Field(default_factory=dict)

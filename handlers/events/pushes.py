@@ -9,6 +9,7 @@ from bot.store.database import Transaction
 from handlers.events.base import Delivery, RepositoryEvent
 
 HEADS = "refs/heads/"
+TITLE_CHARACTERS = 200
 
 
 class PushEvent(RepositoryEvent):
@@ -19,6 +20,7 @@ class PushEvent(RepositoryEvent):
     deleted: bool
     commit: schemas.Sha | None = Field(None, validation_alias=AliasPath("head_commit", "id"))
     """For an annotated tag, `after` is the tag's own object. A tag of a tree has no commit."""
+    message: str = Field("", validation_alias=AliasPath("head_commit", "message"))
 
     def ignored_because(self, delivery: Delivery) -> str | None:
         # A branch named like a tag's whole ref would pass for that tag.
@@ -28,7 +30,8 @@ class PushEvent(RepositoryEvent):
 
     async def record(self, tx: Transaction, delivery: Delivery) -> None:
         branch, before = self.ref.removeprefix(HEADS), None if self.created else self.before
-        ref_event = RefEvent(branch=branch, sha=self.after, before=before, actor=self.sender.login)
+        actor, title = self.sender.login, self.message.partition("\n")[0][:TITLE_CHARACTERS]
+        ref_event = RefEvent(branch=branch, sha=self.after, before=before, actor=actor, title=title)
         if ref_event.tag:
             await self._record_tag(tx, ref_event, delivery.now)
         elif self.deleted:
