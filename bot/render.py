@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
+from zlib import crc32
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -91,6 +92,19 @@ def _duration(seconds: float, rough: bool = False) -> str:
     return " ".join(parts[: 1 if rough else 2]) or "0 s"
 
 
+def _clock(seconds: float) -> str:
+    """As a stopwatch shows it."""
+    minutes, left = divmod(max(0, round(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{left:02}" if hours else f"{minutes}:{left:02}"
+
+
+@lru_cache(maxsize=4096)
+def _anchor(name: str) -> str:
+    """An id for the part of a page that is about a job, whatever characters its name has."""
+    return f"job-{crc32(name.encode()):08x}"
+
+
 def _hours(hours: float) -> str:
     return f"{hours:,.1f}" if hours >= 1 else f"{hours:.3f}"
 
@@ -115,6 +129,8 @@ def _environment(**options: Any) -> Environment:
         "figure": _figure,
         "percent": _percent,
         "duration": _duration,
+        "anchor": _anchor,
+        "clock": _clock,
         "hours": _hours,
         "moment": _moment,
     }
@@ -125,6 +141,7 @@ _BY_KIND = {
     "md": _environment(autoescape=True, finalize=_text),
     "chat": _environment(autoescape=True, finalize=_chat_text),
     "html": _environment(autoescape=True),
+    "svg": _environment(autoescape=True),
     "txt": _environment(autoescape=False),
 }
 

@@ -4,6 +4,8 @@ from pydantic import BaseModel
 
 from bot.model import Attempt, EventKind, JobState, JobSummary, Repository, Verdict
 from bot.policy.jobs.keys import AttemptHistory
+from bot.protocol import Annotation, Step
+from bot.results.junit import CaseOutcome, JunitCase, TestReport
 from bot.store.database import Transaction
 from bot.store.queries.pages import RunFilter, RunRecord
 
@@ -33,15 +35,33 @@ class AttemptView(BaseModel):
     reason: str
     runner: str | None
     gpus: list[str]
+    queued_at: float | None
+    """None if it never waited for a machine."""
     started_at: float | None
     finished_at: float | None
+    steps: list[Step]
+    """They come with its result."""
+    tests: dict[CaseOutcome, int]
+    failed_tests: list[JunitCase]
+    log_tail: str
+    """The end of the failed step's output."""
     reused: bool
     actions_url: str | None
     """Its run in Actions, which has the log of a `workflow` job."""
     log: str | None
-    """This and the next two are paths on the server."""
+    """This and the next three are paths on the server."""
     benchmarks: str | None
     artifacts: str | None
+    files: str | None
+    """The list of the artifacts' files."""
+
+    def queued_seconds(self, now: float) -> float:
+        until = self.started_at or self.finished_at or now
+        return max(0, until - (self.queued_at or until))
+
+    def run_seconds(self, now: float) -> float:
+        until = self.finished_at or now
+        return max(0, until - (self.started_at or until))
 
 
 class JobView(JobSummary):
@@ -53,6 +73,11 @@ class RunDetails(BaseModel):
     jobs: list[JobView]
     finished: bool
     """The verdict stands, until somebody reruns a job or opens a gate."""
+    queued_seconds: float
+    """This and the next are sums over all attempts."""
+    run_seconds: float
+    problems: list[Annotation]
+    """The mistakes in an invalid pipeline file."""
 
 
 class RunList(BaseModel):
@@ -77,7 +102,7 @@ async def run_details(
     kept, history = await tx.pages.kept_artifacts(archives, now), AttemptHistory(attempts)
     jobs = [
         JobView(
-            **dict(_with_final_state(job, record)),
+            **dict(with_final_state(job, record.superseded)),
             attempts=[attempt_view(attempt, kept) for attempt in history.of(job.ref)],
         )
         for job in record.jobs
@@ -86,7 +111,16 @@ async def run_details(
         job.state in (JobState.QUEUED, JobState.RUNNING) for job in jobs
     )
     finished = bool(record.superseded) or (record.verdict.completed and not going)
-    return RunDetails(run=run_view(record, repository), jobs=jobs, finished=finished)
+    shown = [attempt for job in jobs for attempt in job.attempts]
+    is_invalid = record.verdict is Verdict.INVALID and record.reports
+    return RunDetails(
+        run=run_view(record, repository),
+        jobs=jobs,
+        finished=finished,
+        queued_seconds=sum(attempt.queued_seconds(now) for attempt in shown),
+        run_seconds=sum(attempt.run_seconds(now) for attempt in shown),
+        problems=record.reports[-1].annotations if is_invalid else [],
+    )
 
 
 def web_url(repository: Repository) -> str:
@@ -123,6 +157,7 @@ def run_view(record: RunRecord, repository: Repository) -> RunView:
 def attempt_view(attempt: Attempt, kept_artifacts: set[str]) -> AttemptView:
     result, archive = attempt.result, attempt.artifact and attempt.artifact.attempt_id
     has_log = (attempt.started_at or attempt.reused_from) and not attempt.dispatch
+    tests = (result and result.tests) or TestReport()
     return AttemptView(
         id=attempt.id,
         job=attempt.job,
@@ -131,18 +166,24 @@ def attempt_view(attempt: Attempt, kept_artifacts: set[str]) -> AttemptView:
         reason=result.reason if result else "",
         runner=attempt.runner,
         gpus=attempt.gpu_models,
+        queued_at=attempt.created_at if attempt.task and not attempt.reused_from else None,
         started_at=attempt.started_at,
         finished_at=attempt.finished_at,
+        steps=result.steps if result else [],
+        tests=tests.counts,
+        failed_tests=tests.failed,
+        log_tail=result.log_tail if result else "",
         reused=attempt.reused_from is not None,
         actions_url=attempt.dispatch.url if attempt.dispatch else None,
         log=f"/attempts/{attempt.reused_from or attempt.id}/log" if has_log else None,
         benchmarks=f"/attempts/{attempt.id}/benchmarks" if result and result.baselines else None,
         artifacts=f"/attempts/{archive}/artifacts" if archive in kept_artifacts else None,
+        files=f"/attempts/{archive}/files" if archive in kept_artifacts else None,
     )
 
 
-def _with_final_state(job: JobSummary, record: RunRecord) -> JobSummary:
+def with_final_state(job: JobSummary, superseded: str | None) -> JobSummary:
     """A superseded run is not decided again, so its last decision may still say `running`."""
-    if record.superseded and job.state.pending:
-        return job.model_copy(update={"state": JobState.CANCELLED, "reason": record.superseded})
+    if superseded and job.state.pending:
+        return job.model_copy(update={"state": JobState.CANCELLED, "reason": superseded})
     return job

@@ -1,10 +1,10 @@
-"""An attempt's log, benchmark table and artifacts."""
+"""An attempt's log and benchmark table."""
 
 import asyncio
 import re
 
 from aiohttp import web
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from bot.engine.publishing.benchmarks import tables_in
 from bot.model import Attempt
@@ -12,11 +12,14 @@ from bot.operations.run_views import AttemptView, RunView, attempt_view, run_vie
 from bot.results import CaseResult
 from handlers.common import streamed
 from handlers.pages.change_plot import change_plot
-from handlers.pages.log_text import Block, blocks_of
+from handlers.pages.log_search import first_error, search
+from handlers.pages.log_text import Block, Line, blocks_of, line_of
+from handlers.pages.log_timing import LogTiming
 from handlers.pages.log_window import LogPosition, read_window
-from handlers.pages.request import PageError, PageRequest, not_found, page
+from handlers.pages.request import PageRequest, not_found, page
 
 ATTEMPT = "/attempts/{attempt:[0-9a-f]+}"
+MAX_SEARCH_CHARACTERS = 200
 
 routes = web.RouteTableDef()
 
@@ -26,12 +29,24 @@ class AttemptPage(BaseModel):
     attempt: AttemptView
 
 
+class LogQuery(LogPosition):
+    q: str = Field("", max_length=MAX_SEARCH_CHARACTERS, pattern=r"^[^\r\n]*$")
+    """With `around` it is only highlighted. Otherwise it is searched for, from `start` on."""
+
+
 class LogPage(AttemptPage):
     size: int
     start: int
     end: int
     """The bytes from `start` up to here are in `blocks`."""
     blocks: list[Block]
+
+
+class SearchPage(AttemptPage):
+    size: int
+    lines: list[Line]
+    next_start: int | None
+    """Where to go on, if there are more."""
 
 
 class TableView(BaseModel):
@@ -53,24 +68,53 @@ class BenchmarksPage(AttemptPage):
 @page
 async def log(request: PageRequest) -> web.Response:
     # The attempt is read first: if it had ended by then, the log below is whole.
-    (attempt, heading), blobs = await _find(request), request.services.store.blobs
+    (attempt, heading), blobs = await attempt_in_path(request), request.services.store.blobs
     size = await blobs.log_size(attempt.id)
     if request.format not in ("html", "json"):
         headers = {"Content-Type": "text/plain; charset=utf-8"}
         if request.format == "download":
-            headers |= _attachment(attempt, "log")
+            headers |= attachment(f"{file_stem(attempt)}.log")
         return streamed(blobs.read_log(attempt.id, 0, size), size, headers)
-    position = request.query(LogPosition)
+    position, timing = request.query(LogQuery), LogTiming(attempt, size)
+    if position.q and position.around is None:
+        start = min(position.start or 0, size)
+        matches, next_start = await search(blobs.read_log(attempt.id, start, size), position.q)
+        lines = [line_of(start + at, text, position.q, timing.time_at) for at, text in matches]
+        following = None if next_start is None else start + next_start
+        found = SearchPage(**dict(heading), size=size, lines=lines, next_start=following)
+        return request.show("log_search", found, position=position)
     window = await read_window(blobs, attempt.id, size, position)
-    blocks = await asyncio.to_thread(blocks_of, window)
+    blocks = await asyncio.to_thread(blocks_of, window, position.q, timing.time_at)
     shown = LogPage(**dict(heading), size=size, start=window.start, end=window.end, blocks=blocks)
     return request.show("log", shown, position=position)
+
+
+@routes.get(f"{ATTEMPT}/log/first-error")
+@page
+async def jump_to_error(request: PageRequest) -> web.Response:
+    (attempt, _), blobs = await attempt_in_path(request), request.services.store.blobs
+    size = await blobs.log_size(attempt.id)
+    start, end = LogTiming(attempt, size).failed_step()
+    found = await first_error(blobs.read_log(attempt.id, start, end))
+    if found is None:  # Then the cause is most likely at the step's end.
+        return request.redirect(f"/attempts/{attempt.id}/log?end={end}")
+    return _jump(request, attempt, start + found)
+
+
+@routes.get(f"{ATTEMPT}/log/steps/{{step:[0-9]{{1,9}}}}")
+@page
+async def jump_to_step(request: PageRequest) -> web.Response:
+    (attempt, _), blobs = await attempt_in_path(request), request.services.store.blobs
+    offsets = LogTiming(attempt, await blobs.log_size(attempt.id)).step_offsets
+    if not 1 <= (number := int(request.http.match_info["step"])) <= len(offsets):
+        raise not_found()
+    return _jump(request, attempt, offsets[number - 1])
 
 
 @routes.get(f"{ATTEMPT}/benchmarks")
 @page
 async def benchmarks(request: PageRequest) -> web.Response:
-    attempt, heading = await _find(request)
+    attempt, heading = await attempt_in_path(request)
     tables = [
         TableView(
             baseline=table.side.label,
@@ -88,20 +132,7 @@ async def benchmarks(request: PageRequest) -> web.Response:
     return request.show("benchmarks", shown, change_plot=change_plot)
 
 
-@routes.get(f"{ATTEMPT}/artifacts")
-@page
-async def artifacts(request: PageRequest) -> web.Response:
-    attempt, heading = await _find(request)
-    if attempt.artifact is None:
-        raise PageError(404, "This attempt saved no artifacts.")
-    if heading.attempt.artifacts is None:
-        raise PageError(410, "These artifacts have expired. Run the job again to make new ones.")
-    archive = request.services.store.blobs.read_archive(attempt.artifact.attempt_id)
-    headers = {"Content-Type": "application/gzip", **_attachment(attempt, "tar.gz")}
-    return web.Response(body=archive, headers=headers)
-
-
-async def _find(request: PageRequest) -> tuple[Attempt, AttemptPage]:
+async def attempt_in_path(request: PageRequest) -> tuple[Attempt, AttemptPage]:
     async with request.services.store.transaction() as tx:
         attempt = await tx.attempts.get(request.http.match_info["attempt"])
         if attempt is None or (record := await tx.pages.run(attempt.run_id)) is None:
@@ -112,6 +143,15 @@ async def _find(request: PageRequest) -> tuple[Attempt, AttemptPage]:
     return attempt, AttemptPage(run=run, attempt=attempt_view(attempt, kept))
 
 
-def _attachment(attempt: Attempt, suffix: str) -> dict[str, str]:
-    name = "-".join([*re.findall(r"[A-Za-z0-9_]+", attempt.job[:100]), str(attempt.number)])
-    return {"Content-Disposition": f'attachment; filename="{name}.{suffix}"'}
+def _jump(request: PageRequest, attempt: Attempt, offset: int) -> web.Response:
+    return request.redirect(f"/attempts/{attempt.id}/log?around={offset}#b{offset}")
+
+
+def attachment(name: str) -> dict[str, str]:
+    """The header that makes a browser save the answer, and never show it."""
+    safe_name = re.sub(r"[^A-Za-z0-9_.+-]", "_", name[-200:])
+    return {"Content-Disposition": f'attachment; filename="{safe_name}"'}
+
+
+def file_stem(attempt: Attempt) -> str:
+    return "-".join([*re.findall(r"[A-Za-z0-9_]+", attempt.job[:100]), str(attempt.number)])

@@ -1,12 +1,14 @@
 """Turns a log's bytes into lines, groups and styled spans. Of terminal codes, only styles count."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from handlers.pages.log_window import LogWindow
 
 Kind = Literal["plain", "step", "error", "warning"]
+TimeAt = Callable[[int], float | None]
 
 _KINDS: dict[str, Kind] = {"==>": "step", "Error:": "error", "Warning:": "warning"}
 _GROUP, _END_OF_GROUP = "::group::", "::endgroup::"
@@ -25,6 +27,8 @@ class Span:
     text: str
     style: str
     """Class names, all from the lists above."""
+    found: bool = False
+    """It is the text that was searched for."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Line:
     """Known only in a window that begins where the log does."""
     kind: Kind
     spans: list[Span]
+    at: float | None
+    """When it was written, if the runner said."""
 
 
 @dataclass
@@ -73,23 +79,37 @@ class _Style:
         return style
 
 
-def blocks_of(window: LogWindow) -> list[Block]:
+def line_of(offset: int, raw: bytes, wanted: str, time_at: TimeAt) -> Line:
+    """A line apart from its neighbours."""
+    line, _ = _line(offset, raw.decode(errors="replace"), _Style(), wanted, time_at)
+    return line
+
+
+def blocks_of(window: LogWindow, wanted: str = "", time_at: TimeAt = lambda _: None) -> list[Block]:
     """A group is folded once it has ended, unless it holds an error."""
     blocks, style, offset = [Block()], _Style(), window.start
     for number, raw in enumerate(window.lines, 1):
         text = raw.decode(errors="replace").rstrip("\r\n").rpartition("\r")[2]
-        spans, style = _spans(text.removeprefix(_GROUP), style)
-        kind = _KINDS.get(text.partition(" ")[0], "plain")
-        line = Line(offset, None if window.start else number, kind, spans)
+        line, style = _line(offset, text, style, wanted, time_at)
+        line = line if window.start else replace(line, number=number)
         offset, last = offset + len(raw), blocks[-1]
         if text.startswith((_GROUP, _END_OF_GROUP)):
             last.folded = bool(last.title) and all(each.kind != "error" for each in last.lines)
             blocks.append(Block(line if text.startswith(_GROUP) else None))
-        elif kind == "step":
+        elif line.kind == "step":
             blocks.append(Block(lines=[line]))
         else:
             last.lines.append(line)
     return [block for block in blocks if block.title or block.lines]
+
+
+def _line(
+    offset: int, text: str, style: _Style, wanted: str, time_at: TimeAt
+) -> tuple[Line, _Style]:
+    spans, style = _spans(text.removeprefix(_GROUP), style)
+    spans = [part for span in spans for part in _marked(span, wanted)] if wanted else spans
+    kind = _KINDS.get(text.partition(" ")[0], "plain")
+    return Line(offset, None, kind, spans, time_at(offset)), style
 
 
 def _spans(text: str, style: _Style) -> tuple[list[Span], _Style]:
@@ -101,6 +121,11 @@ def _spans(text: str, style: _Style) -> tuple[list[Span], _Style]:
             style = style.after(code["style"])
         done = code.end()
     return spans + ([Span(text[done:], style.classes)] if text[done:] else []), style
+
+
+def _marked(span: Span, wanted: str) -> list[Span]:
+    parts = re.split(f"({re.escape(wanted)})", span.text, flags=re.IGNORECASE | re.ASCII)
+    return [Span(text, span.style, found=n % 2 == 1) for n, text in enumerate(parts) if text]
 
 
 def _colour(digit: int, codes: list[int]) -> str:

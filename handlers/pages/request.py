@@ -42,6 +42,18 @@ def not_found() -> PageError:
     return PageError(404, "There is no such page, or it belongs to a private repository.")
 
 
+def validated(kind: type[M], fields: dict[str, Any]) -> M:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise PageError(400, f"{first['loc'][0]}: {first['msg']}.") from error
+
+
+def redirect(url: str | URL) -> web.Response:
+    return web.Response(status=303, headers={"Location": str(url)})
+
+
 def offers_sign_in(settings: Settings) -> bool:
     return bool(settings.client_id and settings.client_secret and settings.secret_key)
 
@@ -61,12 +73,16 @@ class PageRequest:
         accepted = next((kind for kind, mime in MEDIA_TYPES.items() if mime in accept), None)
         return self.http.query.get("format", accepted)
 
+    @property
+    def _return_to(self) -> str:
+        """Where a sign-in or a refused form leads back to. A form is sent from its parent path."""
+        url = self.http.rel_url
+        if url.path.startswith("/auth/"):
+            return "/"
+        return str(url.parent if self.http.method == "POST" else url)
+
     def query(self, kind: type[M]) -> M:
-        try:
-            return kind.model_validate({k: v for k, v in self.http.query.items() if v})
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise PageError(400, f"{first['loc'][0]}: {first['msg']}.") from error
+        return validated(kind, {name: value for name, value in self.http.query.items() if value})
 
     def repository(self, repository_id: int) -> Repository:
         if repository_id not in self.viewer.repositories:
@@ -75,12 +91,19 @@ class PageRequest:
 
     def chosen_repositories(self) -> dict[int, Repository]:
         """The one that the query names, or else all that the viewer may see."""
-        readable = self.viewer.repositories
-        if not (name := self.http.query.get("repository", "").lower()):
-            return readable
-        if named := {key: each for key, each in readable.items() if each.full_name.lower() == name}:
-            return named
+        if not (name := self.http.query.get("repository")):
+            return self.viewer.repositories
+        repository = self.repository_named(name)
+        return {repository.id: repository}
+
+    def repository_named(self, name: str) -> Repository:
+        for each in self.viewer.repositories.values():
+            if each.full_name.lower() == name.lower():
+                return each
         raise not_found()
+
+    def redirect(self, path: str) -> web.Response:
+        return redirect(self.services.settings.public_url + path)
 
     def show(self, template: str, page: BaseModel, **extras: Any) -> web.Response:
         if self.format == "json":
@@ -91,6 +114,7 @@ class PageRequest:
             page=page,
             viewer=self.viewer,
             here=self.http.rel_url,
+            return_to=self._return_to,
             root=URL(settings.public_url).raw_path.rstrip("/"),
             now=self.services.clock(),
             version=VERSION,

@@ -5,12 +5,11 @@ from secrets import token_urlsafe
 
 from aiohttp import web
 from pydantic import BaseModel, Field
-from yarl import URL
 
 from bot.github.client import GitHubError
 from bot.github.users import CALLBACK_PATH, OAuthClient
 from handlers.pages.cookies import Cookie
-from handlers.pages.request import PageError, PageRequest, offers_sign_in, page
+from handlers.pages.request import PageError, PageRequest, offers_sign_in, page, redirect
 from handlers.pages.viewers import SESSION, Session
 
 routes = web.RouteTableDef()
@@ -37,7 +36,7 @@ OAUTH_STATE = Cookie("sign-in", OAuthState, seconds=600)
 @page
 async def sign_in(request: PageRequest) -> web.Response:
     services, target, state = request.services, request.query(LoginQuery).next, token_urlsafe(24)
-    response = _redirect(services.github.users.authorize_url(_client(request), state))
+    response = redirect(services.github.users.authorize_url(_client(request), state))
     OAUTH_STATE.write(services, response, OAuthState(next=target, state=state))
     return response
 
@@ -56,7 +55,7 @@ async def callback(request: PageRequest) -> web.Response:
         login = await services.github.users.login(token)
     except GitHubError as error:
         raise PageError(502, f"GitHub did not confirm the sign-in: {error}") from error
-    response = _redirect(services.settings.public_url + expected.next)
+    response = request.redirect(expected.next)
     SESSION.write(services, response, Session(login=login, token=token))
     OAUTH_STATE.clear(services, response)
     return response
@@ -65,7 +64,7 @@ async def callback(request: PageRequest) -> web.Response:
 @routes.post("/auth/sign-out")
 @page
 async def sign_out(request: PageRequest) -> web.Response:
-    response = _redirect(f"{request.services.settings.public_url}/")
+    response = request.redirect("/")
     if SESSION.read(request.http):  # Another site's form sends no cookie, and so ends nothing.
         SESSION.clear(request.services, response)
     return response
@@ -79,7 +78,3 @@ def _client(request: PageRequest) -> OAuthClient:
     assert settings.client_id and settings.client_secret
     secret = settings.client_secret.get_secret_value()
     return OAuthClient(settings.client_id, secret, settings.public_url + CALLBACK_PATH)
-
-
-def _redirect(url: str | URL) -> web.Response:
-    return web.Response(status=303, headers={"Location": str(url)})

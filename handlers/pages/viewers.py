@@ -1,5 +1,6 @@
 """The viewer of a page, and the repositories that they may see."""
 
+import hmac
 from dataclasses import dataclass, field
 
 import structlog
@@ -21,6 +22,11 @@ class Session(BaseModel):
     login: str
     token: str = Field(repr=False)
 
+    @property
+    def csrf_token(self) -> str:
+        """What its forms carry. No other site can know it, and it gives nothing away."""
+        return hmac.digest(self.token.encode(), b"csrf", "sha256").hex()
+
 
 SESSION = Cookie("session", Session, seconds=8 * 3600)  # As long as GitHub's token lasts.
 
@@ -29,9 +35,13 @@ SESSION = Cookie("session", Session, seconds=8 * 3600)  # As long as GitHub's to
 class Viewer:
     repositories: dict[int, Repository] = field(default_factory=dict)
     """By id."""
-    login: str | None = None
+    session: Session | None = None
     unconfirmed: bool = False
     """GitHub did not say what they may read, so they see only what is public."""
+
+    @property
+    def login(self) -> str | None:
+        return self.session.login if self.session else None
 
 
 class ViewerResolver:
@@ -52,9 +62,9 @@ class ViewerResolver:
             if error.status == 401:
                 return Viewer(public)
             log.warning("read access is unknown", login=session.login, error=str(error))
-            return Viewer(public, session.login, unconfirmed=True)
+            return Viewer(public, session, unconfirmed=True)
         readable = {each.id: each for each in installed if each.id in granted or not each.private}
-        return Viewer(readable, session.login)
+        return Viewer(readable, session)
 
     async def _granted_to(
         self, services: Services, token: str, installed: list[Repository]

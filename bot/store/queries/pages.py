@@ -1,16 +1,18 @@
 """What the pages read. Nothing of a repository that the App has left is shown."""
 
 from collections.abc import Collection
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
-from sqlalchemy import Select, exists, func, select
+from sqlalchemy import Select, exists, func, or_, select
 
 from bot.model import CheckReport, EventKind, JobRef, JobSummary, Repository, Value, Verdict
+from bot.policy.branch_health import BranchRun
 from bot.store.queries.base import Queries
 from bot.store.tables import attempts, command_events, repositories, runs, subjects
 
 BRANCH_EVENTS = (EventKind.PUSH, EventKind.SCHEDULE)
+MAX_EARLIER_PUSHES = 1000
 
 PullNumber = Annotated[int, Field(ge=1, lt=2**31)]
 ShaPrefix = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{4,64}$", to_lower=True)]
@@ -81,23 +83,49 @@ class PageQueries(Queries):
             found = found.where(subjects.c.key == str(wanted.pull))
         return await self._all(RunRecord, found.order_by(runs.c.id.desc()).limit(limit))
 
+    async def branch_runs(
+        self, repository: Repository, event: EventKind, limit: int
+    ) -> list[BranchRun]:
+        """Those of the default branch's latest pushes or schedules, newest first."""
+        return await self._branch_runs(_latest_subjects(repository, event, limit), limit)
+
+    async def earlier_runs_of(
+        self, repository: Repository, job_ids: Collection[str], before: BranchRun, limit: int
+    ) -> list[BranchRun]:
+        """Of the pushes to the default branch before that one, the latest that tried such a job."""
+        pushes = _latest_subjects(repository, EventKind.PUSH, MAX_EARLIER_PUSHES)
+        pushes = pushes.where(subjects.c.id < before.subject_id)
+        keys = [f"{job_id}\t" for job_id in job_ids]
+        is_theirs = or_(*(func.substr(attempts.c.job_key, 1, len(key)) == key for key in keys))
+        tried = exists().where(attempts.c.run_id == runs.c.id, is_theirs)
+        trying = select(runs.c.subject_id).where(runs.c.subject_id.in_(pushes), tried)
+        return await self._branch_runs(trying.correlate(None), limit)
+
     async def measuring_jobs(self, repository: Repository, limit: int) -> list[JobRef]:
         """Those that gave benchmark figures in the default branch's latest runs."""
-        latest = await self._values(
-            select(runs.c.jobs)
-            .join(subjects)
-            .where(subjects.c.repository_id == repository.id, subjects.c.event.in_(BRANCH_EVENTS))
-            .where(subjects.c.branch == repository.default_branch)
-            .order_by(runs.c.id.desc())
-            .limit(limit)
-        )
-        measuring = [job.ref for jobs in reversed(latest) for job in jobs if job.measured]
+        found = [run for e in BRANCH_EVENTS for run in await self.branch_runs(repository, e, limit)]
+        latest = sorted(found, key=lambda run: run.id)[-limit:]
+        measuring = [job.ref for run in latest for job in run.jobs if job.measured]
         by_name = {job.name: job for job in {job.key: job for job in measuring}.values()}
         return [by_name[name] for name in sorted(by_name)]
 
     async def kept_artifacts(self, attempt_ids: Collection[str], now: float) -> set[str]:
         kept = select(attempts.c.id).where(attempts.c.artifact_expires_at > now)
         return set(await self._values(kept.where(attempts.c.id.in_(attempt_ids))))
+
+    async def _branch_runs(self, subject_ids: Select[Any], limit: int) -> list[BranchRun]:
+        columns = {each.name: each for each in (*subjects.c, *runs.c)}
+        found = select(*(columns[name] for name in BranchRun.model_fields))
+        found = found.select_from(runs.join(subjects)).where(runs.c.subject_id.in_(subject_ids))
+        newest_first = found.order_by(runs.c.subject_id.desc(), runs.c.id.desc())
+        return await self._all(BranchRun, newest_first.limit(limit))
+
+
+def _latest_subjects(repository: Repository, event: EventKind, limit: int) -> Select[Any]:
+    """It reads only an index, and no more of it than the limit."""
+    same = {"repository_id": repository.id, "event": event, "branch": repository.default_branch}
+    found = select(subjects.c.id).filter_by(**same).correlate(None)
+    return found.order_by(subjects.c.id.desc()).limit(limit)
 
 
 def _records() -> Select[tuple[object, ...]]:

@@ -4,7 +4,11 @@ const main = () => document.querySelector("main");
 const logStart = (page) => page.querySelector(".log")?.dataset.start;
 const atBottom = () => innerHeight + scrollY >= document.documentElement.scrollHeight - 80;
 const toBottom = () => scrollTo(0, document.documentElement.scrollHeight);
-const inUse = () => !getSelection().isCollapsed || document.activeElement.matches("input, select");
+const inUse = () => !getSelection().isCollapsed || document.activeElement.matches("input, select") || edited;
+
+// A form that the reader has begun to fill in is not replaced.
+let edited = false;
+document.addEventListener("input", () => (edited = true));
 
 // Groups that the reader has opened or closed stay so.
 const chosen = new Map();
@@ -24,7 +28,9 @@ async function refresh() {
   const fresh = page.querySelector("main");
   if (fresh.isEqualNode(main())) return;
   document.title = page.title;
+  const scrolled = [...document.querySelectorAll(".scrolls")].map((box) => [box.id, box.scrollLeft]);
   main().replaceWith(fresh);
+  for (const [id, left] of scrolled) document.getElementById(id)?.scrollTo(left, 0);
   if (following && logStart(document) && !location.hash) toBottom();
 }
 

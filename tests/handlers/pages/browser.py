@@ -17,7 +17,7 @@ expect.set_options(timeout=PATIENCE_MS)
 
 
 @asynccontextmanager
-async def open_tab():
+async def open_tab(**options):
     """Fails the test on a script's error, a breach of the page's policy, or a request elsewhere."""
     # The shell is the same browser without its windows, and costs half the time.
     chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
@@ -25,7 +25,7 @@ async def open_tab():
     complaints, requested = [], []
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
-        tab = await browser.new_page(viewport=SCREENS["phone"])
+        tab = await browser.new_page(viewport=SCREENS["phone"], **options)
         tab.set_default_timeout(PATIENCE_MS)
         tab.on("pageerror", complaints.append)
         tab.on("console", lambda said: "Policy" in said.text and complaints.append(said.text))
@@ -36,12 +36,13 @@ async def open_tab():
     assert [url for url in requested if not url.startswith("http://127.0.0.1:")] == []
 
 
-async def look(tab, name):
+async def look(tab, name, full_page=True):
     """Returns the page's text, having checked that it fits a phone."""
     assert await tab.evaluate("document.documentElement.scrollWidth") <= SCREENS["phone"]["width"]
     if folder := os.environ.get("SCREENSHOTS"):
         for screen, scheme in product(("desktop", "phone"), ("dark", "light")):
             await tab.set_viewport_size(SCREENS[screen])
             await tab.emulate_media(color_scheme=scheme)
-            await tab.screenshot(path=Path(folder, f"{name}-{screen}-{scheme}.png"), full_page=True)
+            path = Path(folder, f"{name}-{screen}-{scheme}.png")
+            await tab.screenshot(path=path, full_page=full_page)
     return await tab.inner_text("main")

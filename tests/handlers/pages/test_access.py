@@ -17,7 +17,7 @@ from tests.service.pipelines import job, log_url, pipeline
 from tests.support.jobs import plain_job
 from tests.support.world import open_world
 
-OVERVIEWS = ["/", "/queue", "/fleet", "/usage", "/flaky", "/history"]
+OVERVIEWS = ["/", "/queue", "/fleet", "/usage", "/flaky", "/history", "/repos"]
 
 
 class Person:
@@ -82,9 +82,10 @@ async def test_a_private_repository_is_missing_for_all_but_its_readers(private):
         await tx.flakes.note(home.id, pr.sha, plain_job("hush-flaky"), ["t"], repo.services.clock())
     attempt = log.removesuffix("/log")
     twins = {"/runs/1": "/runs/9", "/?repository=acme/kernels": "/?repository=acme/nothing"}
-    twins |= {
-        f"{attempt}/{p}": f"/attempts/{'0' * 32}/{p}" for p in ("log", "benchmarks", "artifacts")
-    }
+    twins["/repos/acme/kernels"] = "/repos/acme/nothing"
+    parts = ["log", "log?q=a", "log/first-error", "log/steps/1", "benchmarks", "artifacts"]
+    for part in (*parts, "files", "files/out"):
+        twins[f"{attempt}/{part}"] = f"/attempts/{'0' * 32}/{part}"
 
     async def sees_nothing(someone):
         for accept in ("text/html", "application/json", "*/*"):
@@ -108,6 +109,13 @@ async def test_a_private_repository_is_missing_for_all_but_its_readers(private):
         cookie = back.cookies["flopgate-session"]
         assert (cookie["httponly"], cookie["samesite"]) == (True, "Lax")
         assert [await member.status(path) for path in twins] == [200] * len(twins)
+        async with member.session.get(f"{repo.access.bot_url}{attempt}/files/out") as file:
+            assert (await file.text(), file.content_disposition.type) == (
+                "hush-log\n",
+                "attachment",
+            )
+            assert file.content_type == "application/octet-stream"
+        assert await member.status(f"{attempt}/files/other") == 404
         assert "\nhush-log\n" in (await member.get(log, "*/*"))[1]
         shown = "".join([(await member.get(path))[1] for path in OVERVIEWS])
         for word in ("hush-soak", "hush-queued", "hush-pause", "hush-flaky", "hidden-box"):

@@ -1,0 +1,71 @@
+"""Searches a whole log for plain text, a chunk at a time. Offsets count from the first chunk."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from typing import NamedTuple
+
+MAX_MATCHES = 200
+CONTEXT_BYTES = 400
+"""How much of a long line is kept on each side of a match."""
+
+# In a colour or not, `E` and three spaces begin the lines of pytest's failed assertion.
+_ERRORS = (
+    *(b"Error:", b"error:", b"error[", b"ERROR", b"FAIL:", b"FAILED", b"fatal:"),
+    *(b"\nE   ", b"mE   ", b"Traceback (most", b"panicked at", b"Segmentation fault"),
+)
+
+
+class Match(NamedTuple):
+    """A line without its newline, or the part of a long one that is around the match."""
+
+    offset: int
+    text: bytes
+
+
+async def search(chunks: AsyncIterator[bytes], text: str) -> tuple[list[Match], int | None]:
+    """The first lines with the text, and where the next begins. ASCII letters match in any case."""
+    wanted = text.encode(errors="replace").lower()
+    fold = bytes.lower if wanted.islower() else bytes
+    matches = await _matches(chunks, (wanted,), fold, MAX_MATCHES + 1)
+    return matches[:MAX_MATCHES], matches[-1].offset if matches[MAX_MATCHES:] else None
+
+
+async def first_error(chunks: AsyncIterator[bytes]) -> int | None:
+    """The offset of the first line that looks like one."""
+    matches = await _matches(chunks, _ERRORS, bytes, 1)
+    return matches[0].offset if matches else None
+
+
+async def _matches(
+    chunks: AsyncIterator[bytes],
+    words: tuple[bytes, ...],
+    fold: Callable[[bytes], bytes],
+    limit: int,
+) -> list[Match]:
+    margin = max(map(len, words)) + CONTEXT_BYTES
+    matches: list[Match] = []
+    data, base, at, ended = b"", 0, 0, False
+    while not ended:
+        chunk = await anext(chunks, None)
+        data, ended = data + (chunk or b""), chunk is None
+        # What is nearer to the end waits for the next chunk, which may have the rest of its line.
+        folded, until = fold(data), len(data) - (0 if ended else margin)
+        # CPython searches backwards up to three times as fast, and most chunks have no match.
+        present = [word for word in words if folded.rfind(word, at) >= 0]
+        while found := [(n, n + len(w)) for w in present if 0 <= (n := folded.find(w, at)) < until]:
+            start, at = _line_around(data, *min(found))
+            matches.append(Match(base + start, data[start:at]))
+            if len(matches) == limit:
+                return matches
+        done = max(0, until - margin)
+        data, base, at = data[done:], base + done, max(at, until) - done
+        await asyncio.sleep(0)  # A store may hand over many chunks without waiting.
+    return matches
+
+
+def _line_around(data: bytes, start: int, end: int) -> tuple[int, int]:
+    """A carriage return ends a line too, so that a progress bar's earlier states can be shown."""
+    first, last = max(0, start - CONTEXT_BYTES), min(len(data), end + CONTEXT_BYTES)
+    starts = (data.rfind(ending, first, end) + 1 for ending in (b"\n", b"\r"))
+    ends = (n for ending in (b"\n", b"\r") if (n := data.find(ending, end, last)) >= 0)
+    return max(first, *starts), min(ends, default=last)
