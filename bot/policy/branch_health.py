@@ -114,6 +114,8 @@ def _heals(jobs: list[JobSummary], broken: JobSummary) -> bool:
     """It passed, or is gone: from the pipeline, or from a matrix whose legs all have a result."""
     if same := [job for job in jobs if job.name == broken.name]:
         return same[0].state.accepted
+    if broken.actions_url:  # A job that Actions leaves out has no row, just as one that is gone.
+        return False
     # A row in brackets is a mistake in the pipeline, which has kept the jobs out.
     is_whole = bool(jobs) and not any(job.job_id.startswith("(") for job in jobs)
     return is_whole and all(_has_result(job) for job in jobs if job.job_id == broken.job_id)

@@ -12,7 +12,7 @@ from bot.operations.run_views import AttemptView, RunView, attempt_view, run_vie
 from bot.results import CaseResult
 from handlers.common import streamed
 from handlers.pages.change_plot import change_plot
-from handlers.pages.log_search import first_error, search
+from handlers.pages.log_search import first_error, pattern_of, search
 from handlers.pages.log_text import Block, Line, blocks_of, line_of
 from handlers.pages.log_timing import LogTiming
 from handlers.pages.log_window import LogPosition, read_window
@@ -32,6 +32,7 @@ class AttemptPage(BaseModel):
 class LogQuery(LogPosition):
     q: str = Field("", max_length=MAX_SEARCH_CHARACTERS, pattern=r"^[^\r\n]*$")
     """With `around` it is only highlighted. Otherwise it is searched for, from `start` on."""
+    match_case: bool = False
 
 
 class LogPage(AttemptPage):
@@ -76,15 +77,17 @@ async def log(request: PageRequest) -> web.Response:
             headers |= attachment(f"{file_stem(attempt)}.log")
         return streamed(blobs.read_log(attempt.id, 0, size), size, headers)
     position, timing = request.query(LogQuery), LogTiming(attempt, size)
-    if position.q and position.around is None:
+    wanted = pattern_of(position.q, position.match_case)
+    if wanted and position.around is None:
         start = min(position.start or 0, size)
-        matches, next_start = await search(blobs.read_log(attempt.id, start, size), position.q)
-        lines = [line_of(start + at, text, position.q, timing.time_at) for at, text in matches]
+        chunks = blobs.read_log(attempt.id, start, size)
+        matches, next_start = await search(chunks, position.q, position.match_case)
+        lines = [line_of(start + at, text, wanted, timing.time_at) for at, text in matches]
         following = None if next_start is None else start + next_start
         found = SearchPage(**dict(heading), size=size, lines=lines, next_start=following)
         return request.show("log_search", found, position=position)
     window = await read_window(blobs, attempt.id, size, position)
-    blocks = await asyncio.to_thread(blocks_of, window, position.q, timing.time_at)
+    blocks = await asyncio.to_thread(blocks_of, window, wanted, timing.time_at)
     shown = LogPage(**dict(heading), size=size, start=window.start, end=window.end, blocks=blocks)
     return request.show("log", shown, position=position)
 

@@ -37,6 +37,8 @@ class Form(BaseModel):
     ref: str | None = Field(None, max_length=1000)
     jobs: list[str] = []
     inputs: dict[str, str] = {}
+    load: bool = False
+    """Only show the form for this ref."""
 
     @field_validator("ref")
     @classmethod
@@ -78,7 +80,7 @@ async def cancel_or_rerun(request: PageRequest) -> web.Response:
 async def start_form(request: PageRequest) -> web.Response:
     repository = repository_in_path(request)
     await _writer(request, repository)
-    return await _show_start_form(request, repository, request.query(Form), None)
+    return await _show_start_form(request, repository, request.query(Form))
 
 
 @routes.post(f"{REPOSITORY}/start")
@@ -86,9 +88,12 @@ async def start_form(request: PageRequest) -> web.Response:
 async def start(request: PageRequest) -> web.Response:
     form, repository = await _posted(request), repository_in_path(request)
     services, by = request.services, await _writer(request, repository)
+    if form.load:
+        return await _show_start_form(request, repository, form)
     try:
         with _as_page_errors():
-            run = await start_run(services, by, repository.full_name, **dict(form))
+            name = repository.full_name
+            run = await start_run(services, by, name, form.ref, form.jobs, form.inputs)
     except PageError as error:
         return await _show_start_form(request, repository, form, error)
     services.wakeup.notify()
@@ -96,7 +101,7 @@ async def start(request: PageRequest) -> web.Response:
 
 
 async def _show_start_form(
-    request: PageRequest, repository: Repository, form: Form, error: PageError | None
+    request: PageRequest, repository: Repository, form: Form, error: PageError | None = None
 ) -> web.Response:
     """With what was typed into it, if that was refused."""
     ref = form.ref or repository.default_branch
@@ -133,7 +138,7 @@ async def _posted(request: PageRequest) -> Form:
         raise PageError(403, "The form is not of this sign-in. Reload its page, and try again.")
     inputs = {k.removeprefix(INPUT_PREFIX): fields[k] for k in fields if k.startswith(INPUT_PREFIX)}
     jobs = [value for name, value in pairs if name == "job"]
-    return validated(Form, {"ref": fields.get("ref"), "jobs": jobs, "inputs": inputs})
+    return validated(Form, {**fields, "jobs": jobs, "inputs": inputs})
 
 
 def _session(request: PageRequest) -> Session:

@@ -1,6 +1,7 @@
 """Searches a whole log for plain text, a chunk at a time. Offsets count from the first chunk."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
@@ -22,12 +23,20 @@ class Match(NamedTuple):
     text: bytes
 
 
-async def search(chunks: AsyncIterator[bytes], text: str) -> tuple[list[Match], int | None]:
-    """The first lines with the text, and where the next begins. ASCII letters match in any case."""
-    wanted = text.encode(errors="replace").lower()
-    fold = bytes.lower if wanted.islower() else bytes
-    matches = await _matches(chunks, (wanted,), fold, MAX_MATCHES + 1)
+async def search(
+    chunks: AsyncIterator[bytes], text: str, match_case: bool = False
+) -> tuple[list[Match], int | None]:
+    """The first lines with the text, and where the next begins. Only ASCII has a case here."""
+    wanted = text.encode(errors="replace")
+    fold = bytes if match_case or wanted.lower() == wanted.upper() else bytes.lower
+    matches = await _matches(chunks, (fold(wanted),), fold, MAX_MATCHES + 1)
     return matches[:MAX_MATCHES], matches[-1].offset if matches[MAX_MATCHES:] else None
+
+
+def pattern_of(text: str, match_case: bool = False) -> re.Pattern[str] | None:
+    """What `search` finds, for highlighting it."""
+    flags = re.ASCII if match_case else re.ASCII | re.IGNORECASE
+    return re.compile(f"({re.escape(text)})", flags) if text else None
 
 
 async def first_error(chunks: AsyncIterator[bytes]) -> int | None:

@@ -8,6 +8,7 @@ from typing import Literal
 from handlers.pages.log_window import LogWindow
 
 Kind = Literal["plain", "step", "error", "warning"]
+Wanted = re.Pattern[str] | None
 TimeAt = Callable[[int], float | None]
 
 _KINDS: dict[str, Kind] = {"==>": "step", "Error:": "error", "Warning:": "warning"}
@@ -79,13 +80,15 @@ class _Style:
         return style
 
 
-def line_of(offset: int, raw: bytes, wanted: str, time_at: TimeAt) -> Line:
+def line_of(offset: int, raw: bytes, wanted: Wanted, time_at: TimeAt) -> Line:
     """A line apart from its neighbours."""
     line, _ = _line(offset, raw.decode(errors="replace"), _Style(), wanted, time_at)
     return line
 
 
-def blocks_of(window: LogWindow, wanted: str = "", time_at: TimeAt = lambda _: None) -> list[Block]:
+def blocks_of(
+    window: LogWindow, wanted: Wanted = None, time_at: TimeAt = lambda _: None
+) -> list[Block]:
     """A group is folded once it has ended, unless it holds an error."""
     blocks, style, offset = [Block()], _Style(), window.start
     for number, raw in enumerate(window.lines, 1):
@@ -104,7 +107,7 @@ def blocks_of(window: LogWindow, wanted: str = "", time_at: TimeAt = lambda _: N
 
 
 def _line(
-    offset: int, text: str, style: _Style, wanted: str, time_at: TimeAt
+    offset: int, text: str, style: _Style, wanted: Wanted, time_at: TimeAt
 ) -> tuple[Line, _Style]:
     spans, style = _spans(text.removeprefix(_GROUP), style)
     spans = [part for span in spans for part in _marked(span, wanted)] if wanted else spans
@@ -123,8 +126,8 @@ def _spans(text: str, style: _Style) -> tuple[list[Span], _Style]:
     return spans + ([Span(text[done:], style.classes)] if text[done:] else []), style
 
 
-def _marked(span: Span, wanted: str) -> list[Span]:
-    parts = re.split(f"({re.escape(wanted)})", span.text, flags=re.IGNORECASE | re.ASCII)
+def _marked(span: Span, wanted: re.Pattern[str]) -> list[Span]:
+    parts = wanted.split(span.text)
     return [Span(text, span.style, found=n % 2 == 1) for n, text in enumerate(parts) if text]
 
 

@@ -18,6 +18,7 @@ def summary(word):
         reason="",
         counted=not name.startswith("baseline"),
         measured=False,
+        actions_url="https://github.example" if name.startswith("served") else None,
     )
 
 
@@ -83,6 +84,7 @@ def test_a_run_without_the_broken_job_heals_nothing(later):
         (["a=failed b=passed", "a=passed b=failed"], ("failing", 1, None)),
         (["a=failed", "a=passed", "a=failed", "a=failed"], ("failing", 3, 2)),
         (["a=failed b=passed", "b=passed"], ("passing", None, 2)),
+        (["served=failed b=passed", "b=passed"], ("failing", 1, None)),
         (["a.1=passed a.2=failed", "a.1=passed"], ("passing", None, 2)),
         (["a.1=passed a.2=failed", "a=skipped b=passed"], ("failing", 1, None)),
         (["a.1=passed a.2=failed", "a.1=passed a.2=skipped"], ("failing", 1, None)),

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from yarl import URL
 
+from bot.operations.history import History, MeasuringJob
 from bot.render import render
 from bot.results import CaseResult
 from handlers.pages.assets import CONTENTS
@@ -13,7 +14,6 @@ from handlers.pages.attempts import TableView
 from handlers.pages.axes import round_ticks, tick_labels
 from handlers.pages.change_plot import ROWS, change_plot
 from handlers.pages.charts import ChartSeries, Point, plot
-from handlers.pages.trends import HistoryPage, MeasuringJob
 from tests.handlers.pages.browser import look, open_tab
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -126,7 +126,7 @@ async def test_the_charts_in_a_browser():
         baseline="main", sha="a" * 40, unavailable=None, rounds=3, cases=cases, **said
     )
     run = dict.fromkeys(["repository", "subject", "subject_url", "id", "sha", "commit_url"], "x")
-    absent = "reused runner started_at artifacts benchmarks log actions_url"
+    absent = "reused runner queued_at started_at files benchmarks log actions_url"
     attempt = {"job": "kernels", "number": 1, "gpus": []} | dict.fromkeys(absent.split())
     page = {"run": run, "attempt": attempt, "tables": [table]}
     job = MeasuringJob(repository="acme/kernels", branch="main", job="kernels")
@@ -134,7 +134,7 @@ async def test_the_charts_in_a_browser():
         history(levels((18, 176e-6), (20, 196e-6), (8, 161e-6), (14, 169e-6)), name=MARKUP),
         history(levels((25, 640)), "TFLOPS", "higher"),
     ]
-    past = {"page": HistoryPage(jobs=[job], shown=job, series=series), "plot": plot}
+    past = {"page": History(jobs=[job], shown=job, series=series), "plot": plot}
 
     async with open_tab() as tab:
         text = await show(tab, "benchmarks", "changes", page=page, change_plot=change_plot)

@@ -11,7 +11,7 @@ from bot.model import Attempt, Phase
 from bot.protocol import MAX_LOG_BYTES, MAX_STEPS, MAX_TIME_STAMPS, Outcome, Result
 from bot.runner.agent.attempt import LogBuffer
 from bot.runner.logs.timing import LogTimer
-from handlers.pages.log_search import CONTEXT_BYTES, MAX_MATCHES, first_error, search
+from handlers.pages.log_search import CONTEXT_BYTES, MAX_MATCHES, first_error, pattern_of, search
 from handlers.pages.log_text import line_of
 from handlers.pages.log_timing import LogTiming
 
@@ -29,15 +29,16 @@ def cut(data, size):
     st.lists(st.text("aAb.*é", max_size=12).map(lambda text: text * 9), max_size=40),
     st.text("aAb.*é", min_size=1, max_size=3),
     st.integers(7, 1500),
+    st.booleans(),
 )
-async def test_each_line_with_the_text_is_found_wherever_the_chunks_end(lines, wanted, size):
-    log, expected = b"", []
+async def test_each_matching_line_is_found_wherever_the_chunks_end(lines, wanted, size, case):
+    log, expected, fold = b"", [], bytes if case else bytes.lower
     for line in map(str.encode, lines):
-        if wanted.encode().lower() in line.lower():
+        if fold(wanted.encode()) in fold(line):
             expected.append((len(log), line))
         log += line + b"\n"
 
-    assert await search(cut(log, size), wanted) == (expected, None)
+    assert await search(cut(log, size), wanted, case) == (expected, None)
 
 
 async def test_a_search_goes_on_where_it_stopped():
@@ -66,7 +67,7 @@ async def test_an_endless_line_is_searched_in_flat_memory():
 async def test_a_match_is_shown_and_marked_though_a_progress_bar_drew_over_it():
     [match], _ = await search(cut(b"1%\r2% \x1b[31mloss=(NaN)\r3%\n", 4), "(nan")
 
-    line = line_of(*match, "(nan", lambda _: None)
+    line = line_of(*match, pattern_of("(nan"), lambda _: None)
 
     assert [(span.text, span.found) for span in line.spans] == [
         ("2% ", False),
@@ -107,7 +108,7 @@ def test_a_long_job_gets_coarser_time_stamps_and_keeps_its_failed_step():
         with timer.step("A round"):
             timer.wrote(10)
     now[0] += 3600
-    with pytest.raises(ValueError, match="wrong"), timer.step("The last"):  # noqa: PT012
+    with pytest.raises(ValueError, match="wrong"), timer.step("The last"):
         timer.wrote(10)
         raise ValueError("wrong")
     size = timer.times.size
