@@ -70,6 +70,10 @@ def _no_result() -> Result:
     return Result(outcome=Outcome.MACHINE_FAULT, reason=wording("unreadable"))
 
 
+def _no_message() -> Message:
+    return Message.of("unreadable", "warning", None)
+
+
 repositories = table(
     "repositories",
     Column("id", BigInteger, primary_key=True, autoincrement=False),
@@ -410,7 +414,7 @@ destinations = table(
     # The Apprise URL.
     required("sealed", LargeBinary),
     required("address", TextColumn),
-    required("events", JsonColumn(list[NotificationEvent])),
+    required("events", JsonColumn(list[NotificationEvent], if_unreadable=list)),
     Column("delivered_at", Double),
     Column("failed_at", Double),
     Column("failure", TextColumn),
@@ -422,7 +426,7 @@ outbox = table(
     required("destination_id", Integer, ForeignKey("destinations.id", ondelete="CASCADE")),
     # Names the occurrence. The row stays after its delivery, so that none is reported twice.
     required("key", DigestColumn(str)),
-    required("message", JsonColumn(Message)),
+    required("message", JsonColumn(Message, if_unreadable=_no_message)),
     required("created_at", Double),
     # During a try, the end of its lease. None once the message is delivered or given up.
     Column("due_at", Double, index=True),

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import select, text
 
 from bot.engine.background.outbox import run_outbox
 from bot.engine.background.redis_wakeup import redis_at
@@ -170,6 +170,22 @@ async def test_a_dead_processes_message_is_taken_over_and_given_up_after_a_day(
     assert len(await outbox_rows(repo)) == 1
     await delete_before(now + 86_401, services)
     assert await outbox_rows(repo) == []
+
+
+async def test_a_damaged_row_holds_up_no_other(idle_repo, receiver):
+    repo = idle_repo
+    await repo.restart_server(tick_seconds=3600)
+    for _ in range(2):
+        await subscribe(repo, receiver, "schedule")
+
+    async with repo.services.store.engine.begin() as connection:
+        await connection.execute(text("UPDATE destinations SET events = '{' WHERE id = 2"))
+    await put_in_outbox(repo, "first")
+    async with repo.services.store.engine.begin() as connection:
+        await connection.execute(text("UPDATE outbox SET message = '{'"))
+    await deliver(repo.services, 1)
+
+    assert receiver.titles == ["A notification of Flopgate was lost"]
 
 
 @pytest.mark.slow
