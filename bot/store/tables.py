@@ -167,6 +167,9 @@ approvals = table(
     required("approved_at", Double),
 )
 
+RUN_FILTERS = ("author", "branch", "verdict", "event", "repository_id")
+"""What lists of runs are filtered by, the likeliest to be rare first."""
+
 runs = table(
     "runs",
     Column("id", Integer, primary_key=True),
@@ -182,14 +185,14 @@ runs = table(
     required("reports", JsonColumn(list[CheckReport])),
     required("jobs", JsonColumn(list[JobSummary]), default=[]),
     required("published", Boolean),
-    # What lists are filtered by, so that each filter has an index. Three repeat the subject's.
+    # Three repeat the subject's, so that one index can answer any mix of filters.
     Column("repository_id", BigInteger),
     Column("event", TextColumn),
     Column("branch", TextColumn),
     Column("verdict", TextColumn),
     *(
-        Index(f"ix_runs_by_{name}", name, "id")
-        for name in ("repository_id", "event", "branch", "author", "verdict")
+        Index(f"ix_runs_by_{name}", name, "id", *(each for each in RUN_FILTERS if each != name))
+        for name in RUN_FILTERS
     ),
 )
 

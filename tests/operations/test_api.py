@@ -50,7 +50,7 @@ async def stored(world):
     wanted += [select(api_tokens.c.token_hash), select(runs.c.id)]
     wanted += [select(runners.c.token_hash, runners.c.drained, runners.c.records)]
     async with world.services.store.engine.begin() as connection:
-        return [(await connection.execute(each)).all() for each in wanted]
+        return [sorted(map(str, await connection.execute(each))) for each in wanted]
 
 
 @pytest.mark.core

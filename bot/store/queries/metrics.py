@@ -6,7 +6,7 @@ from typing import Literal
 from sqlalchemy import func, select
 
 from bot.model import Phase, RateLimit, Value
-from bot.store.queries.base import Queries
+from bot.store.queries.base import Queries, unindexed
 from bot.store.tables import attempts, outbox, repositories, runs, served_runs, subjects, timers
 
 STORE_FULL_TIMER = "store full"
@@ -112,5 +112,5 @@ class UsageQueries(Queries):
             .group_by(*group)
         )
         if repository_ids is not None:
-            found = found.where(repositories.c.id.in_(repository_ids))
+            found = found.where(unindexed(repositories.c.id).in_(repository_ids))
         return await self._all(UsageShare, found)

@@ -38,8 +38,10 @@ def upgrade() -> None:
     )
     _fill_verdicts()
     op.drop_index("ix_runs_author", "runs")
-    for name in ("repository_id", "event", "branch", "author", "verdict"):
-        op.create_index(f"ix_runs_by_{name}", "runs", [name, "id"])
+    filters = ("author", "branch", "verdict", "event", "repository_id")
+    for name in filters:
+        others = [each for each in filters if each != name]
+        op.create_index(f"ix_runs_by_{name}", "runs", [name, "id", *others])
 
 
 def _fill_verdicts() -> None:
