@@ -8,11 +8,14 @@ from sqlalchemy import Select, exists, func, or_, select
 
 from bot.model import CheckReport, EventKind, JobRef, JobSummary, Repository, Value, Verdict
 from bot.policy.branch_health import BranchRun
-from bot.store.queries.base import Queries
+from bot.store.queries.base import Queries, unindexed
 from bot.store.tables import attempts, command_events, repositories, runs, subjects
 
 BRANCH_EVENTS = (EventKind.PUSH, EventKind.SCHEDULE)
 MAX_EARLIER_PUSHES = 1000
+
+_RAREST_FIRST = ("author", "branch", "verdict", "event")
+_COMMON_RUNS = 1000
 
 PullNumber = Annotated[int, Field(ge=1, lt=2**31)]
 ShaPrefix = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{4,64}$", to_lower=True)]
@@ -68,20 +71,30 @@ class PageQueries(Queries):
     async def latest_runs(
         self, repository_ids: Collection[int], wanted: RunFilter, before: int, limit: int
     ) -> list[RunRecord]:
-        found = _records().where(runs.c.repository_id.in_(repository_ids), runs.c.id < before)
-        equal = wanted.model_dump(include={"event", "branch", "verdict"}, exclude_none=True)
-        found = found.where(*(runs.c[name] == value for name, value in equal.items()))
+        """Only the index of the rarest value is read, and only until the list is full."""
+        if wanted.branch and wanted.event is EventKind.PULL_REQUEST:
+            return []  # Those runs have no branch, and reading all of them would find none.
+        equal = wanted.model_dump(include=set(_RAREST_FIRST), exclude_none=True)
+        equal |= {"author": wanted.author.casefold()} if wanted.author else {}
+        allowed = {name: [equal[name]] for name in _RAREST_FIRST if name in equal}
+        allowed["repository_id"] = list(repository_ids)
+        # A commit or a pull request has so few runs that all of them can be sorted.
+        rarest = None if wanted.sha or wanted.pull else await self._rarest(allowed)
+        found, run_id = select(runs.c.id), (runs.c.id if rarest else unindexed(runs.c.id))
+        for name, values in allowed.items():
+            column = runs.c[name] if name == rarest else unindexed(runs.c[name])
+            found = found.where(column.in_(values))
         if wanted.event is None:
             found = found.where(runs.c.event != EventKind.ACTIONS)
-        if wanted.author:
-            found = found.where(runs.c.author == wanted.author.casefold())
         if wanted.sha:
             found = found.where(runs.c.head_sha.between(wanted.sha, wanted.sha.ljust(64, "f")))
         if wanted.pull:
-            found = found.where(subjects.c.repository_id.in_(repository_ids))
-            found = found.where(subjects.c.event == EventKind.PULL_REQUEST)
-            found = found.where(subjects.c.key == str(wanted.pull))
-        return await self._all(RunRecord, found.order_by(runs.c.id.desc()).limit(limit))
+            pulls = select(subjects.c.id).where(subjects.c.repository_id.in_(repository_ids))
+            pulls = pulls.filter_by(event=EventKind.PULL_REQUEST, key=str(wanted.pull))
+            found = found.where(runs.c.subject_id.in_(pulls.correlate(None)))
+        found = found.where(run_id < before).order_by(run_id.desc()).limit(limit).correlate(None)
+        records = _records().where(runs.c.id.in_(found))
+        return await self._all(RunRecord, records.order_by(runs.c.id.desc()))
 
     async def branch_runs(
         self, repository: Repository, event: EventKind, limit: int
@@ -112,6 +125,17 @@ class PageQueries(Queries):
     async def kept_artifacts(self, attempt_ids: Collection[str], now: float) -> set[str]:
         kept = select(attempts.c.id).where(attempts.c.artifact_expires_at > now)
         return set(await self._values(kept.where(attempts.c.id.in_(attempt_ids))))
+
+    async def _rarest(self, allowed: dict[str, list[Any]]) -> str:
+        """The column whose values the fewest runs have. Common ones are not counted to the end."""
+        if len(allowed) == 1:
+            return next(iter(allowed))
+        counts = []
+        for name, values in allowed.items():
+            some = select(runs.c.id).where(runs.c[name].in_(values)).limit(_COMMON_RUNS).subquery()
+            counts.append(select(func.count()).select_from(some).scalar_subquery().label(name))
+        [row] = await self._rows(select(*counts))
+        return min(allowed, key=row.__getitem__)
 
     async def _branch_runs(self, subject_ids: Select[Any], limit: int) -> list[BranchRun]:
         columns = {each.name: each for each in (*subjects.c, *runs.c)}

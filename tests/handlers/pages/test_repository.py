@@ -51,6 +51,19 @@ async def test_the_state_outlasts_the_rows_and_is_told_only_to_readers(idle_repo
     assert [each["state"] for each in page["schedules"]] == ["failing", "passing"]
     assert ">failing<" in (await get(BADGE))[2]
 
+    async def listed(query):
+        found = json.loads((await get(f"/?format=json&{query}"))[2])
+        return [run["id"] for run in found["runs"]], found["next_before"]
+
+    assert await listed("") == (list(range(57, 27, -1)), 28)
+    assert await listed("before=28&repository=ACME/kernels") == (list(range(27, 0, -1)), None)
+    assert await listed("verdict=failed&branch=main") == ([56, 2], None)
+    assert await listed("verdict=failed&event=push&before=56") == ([2], None)
+    assert await listed(f"sha={pushes['last_green']['sha'][:12]}") == ([1], None)
+    assert await listed("verdict=failed&branch=topic") == await listed("pull=1") == ([], None)
+    assert "Newest runs" in (await get("/?before=28"))[2]
+    assert "/?verdict=passed&amp;before=" in (await get("/?verdict=passed"))[2]
+
     controls.set_private(repo.github, "acme/kernels", True)
     await repo.until(lambda: get(PAGE), lambda answer: answer[0] == 404)
     status, kind, text = await get(BADGE)
