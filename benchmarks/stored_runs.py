@@ -53,6 +53,7 @@ FILTERS = [
 PATHS = [
     *(f"/?{each}" for each in [*FILTERS, f"repository={QUIET}"]),
     *(f"/api/v1/runs?{each}" for each in [*FILTERS, f"repo={QUIET}", f"repo={REPO}"]),
+    *(f"/repos/{REPO}", f"/badge/{REPO}.svg", f"/badge/{REPO}.svg?event=schedule"),
     *("/runs/1", "/queue", "/fleet", "/usage", "/history", "/flaky", "/metrics"),
     *(f"/api/v1/{each}" for each in ("runs/1", "queue", "fleet", "usage", "tokens")),
     *(f"/api/v1/{each}?repo={REPO}" for each in ("history", "audit", "secrets", "usage")),
