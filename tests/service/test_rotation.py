@@ -50,6 +50,9 @@ async def pull_request_with_a_running_job(repo):
 @pytest.mark.core
 async def test_the_secret_key_is_rotated_with_no_lost_job_secret_or_sign_in(repo):
     pr, old_key = await pull_request_with_a_running_job(repo), repo.values["secret_key"]
+    repository, url = await repo.stored_repository(), "json://127.0.0.1:1"
+    async with repo.services.store.transaction() as tx:
+        await tx.destinations.add(repository.id, encrypt(url, [SecretStr(old_key)]), url, [])
     both = {"secret_key": NEW_KEY, "previous_secret_key": old_key}
     too_early = await cli(repo, "secret", "reencrypt", **both)
     assert (too_early.exit_code, "Restart it" in too_early.stderr) == (1, True)
@@ -65,14 +68,13 @@ async def test_the_secret_key_is_rotated_with_no_lost_job_secret_or_sign_in(repo
         stray = EncryptedSecret(
             name="X", sealed=encrypt("x", [SecretStr("?")]), open_to_forks=False
         )
-        repository = await repo.stored_repository()
         async with repo.services.store.transaction() as tx:
             await tx.secrets.put(repository.id, stray)
         found = await doctor(repo)
-        assert "warning: FLOPGATE_PREVIOUS_SECRET_KEY is still needed, for 1 of 2" in found
+        assert "warning: FLOPGATE_PREVIOUS_SECRET_KEY is still needed, for 2 of 3" in found
         assert "fault: No key of these settings opens acme/kernels X (secrets)." in found
         done = await cli(repo, "secret", "reencrypt")
-        assert (done.exit_code, done.stdout) == (1, "Encrypted again: 1.\n")
+        assert (done.exit_code, done.stdout) == (1, "Encrypted again: 2.\n")
         assert "unchanged: acme/kernels X (secrets)." in done.stderr
         assert (await cli(repo, "secret", "remove", repo.access.repo, "X")).exit_code == 0
         assert "warning: No stored value needs FLOPGATE_PREVIOUS_SECRET_KEY" in await doctor(repo)
@@ -90,6 +92,7 @@ async def test_the_secret_key_is_rotated_with_no_lost_job_secret_or_sign_in(repo
     repo.release()
     await pr.check("success")
     assert repo.notes() == {"long": 1, "[dummy]": 2}
+    assert "ok: FLOPGATE_SECRET_KEY opens each of 2." in await doctor(repo)
     assert await audited(repo) == ["reencrypt-secrets", "remove-secret"]
 
 
