@@ -29,6 +29,7 @@ def save_rows(database: Connection, file: Path) -> None:
     with _opened(file, "mode=rw") as copy:
         migrate(copy, revision)
         _copy(database, copy)
+        database.rollback()  # Or PostgreSQL might find it idle while a large file goes to disk.
 
 
 def refuse_restore(database: Connection, file: Path) -> None:
