@@ -30,7 +30,7 @@ class AttemptPage(BaseModel):
 
 
 class LogQuery(LogPosition):
-    q: str = Field("", max_length=MAX_SEARCH_CHARACTERS, pattern=r"^[^\r\n]*$")
+    q: str = Field("", max_length=MAX_SEARCH_CHARACTERS)
     """With `around` it is only highlighted. Otherwise it is searched for, from `start` on."""
     match_case: bool = False
 
@@ -100,7 +100,7 @@ async def jump_to_error(request: PageRequest) -> web.Response:
     start, end = LogTiming(attempt, size).failed_step()
     found = await first_error(blobs.read_log(attempt.id, start, end))
     if found is None:  # Then the cause is most likely at the step's end.
-        return request.redirect(f"/attempts/{attempt.id}/log?end={end}")
+        return request.redirect(f"/attempts/{attempt.id}/log?end={end}#end")
     return _jump(request, attempt, start + found)
 
 

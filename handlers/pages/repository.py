@@ -58,6 +58,7 @@ class BranchView(BaseModel):
     last_green: CommitRow | None
     broken: list[BrokenJobView]
     jobs: list[str]
+    """The broken ones first."""
     commits: list[CommitRow]
     """Newest first."""
 
@@ -162,13 +163,14 @@ def _view(repository: Repository, runs: list[BranchRun], health: BranchHealth) -
         for each in health.broken
     ]
     jobs = {job.name for run in runs for job in run.counted_jobs if not job.state.left_out}
+    failing = {each.name for each in broken}
     return BranchView(
         schedule=runs[0].ref_event.schedule if runs else None,
         state=health.state,
         failing_since=health.failing_since and _row(repository, health.failing_since),
         last_green=health.last_green and _row(repository, health.last_green),
         broken=broken,
-        jobs=sorted(jobs | {each.name for each in broken}),
+        jobs=[*sorted(failing), *sorted(jobs - failing)],
         commits=[_row(repository, run) for run in runs],
     )
 
