@@ -170,6 +170,8 @@ class PlannedJob:
     leg: str = ""
     """Its name without what inputs, a baseline or chosen tests add to it."""
     served: ServedRef | None = None
+    computed: bool = False
+    """It is a leg of a matrix that other jobs' outputs give."""
 
     @property
     def counted(self) -> bool:
@@ -200,6 +202,8 @@ class JobSummary(Value):
     """Its last result was a failure, which a rerun has voided."""
     actions_url: str | None = None
     """A served job's page in Actions."""
+    computed: bool = False
+    """It is a leg of a matrix that other jobs' outputs give."""
 
     @classmethod
     def of(cls, job: PlannedJob) -> Self:
@@ -215,6 +219,7 @@ class JobSummary(Value):
             needs=list(dict.fromkeys(key.partition("\t")[0] for key in job.needs)),
             failed_before=bool(judged) and judged[-1].failed and judged[-1].is_reset,
             actions_url=job.served.url if job.served else None,
+            computed=job.computed,
         )
 
     @property

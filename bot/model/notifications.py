@@ -1,4 +1,4 @@
-"""Notifications: the events, their messages, and what is known of a branch's jobs."""
+"""Notifications: the events, their messages, and what was last announced of a branch."""
 
 from enum import StrEnum
 from typing import Any, Literal, Self
@@ -54,24 +54,16 @@ class Message(Value):
         return cls(level=level, title=title, body=body, page=page)
 
 
-class JobResult(Value):
-    """Whether a job failed, in the newest run that came to a result for it."""
-
-    name: str
-    job_id: str | None
-    """None for a served job, which a run lists only if Actions started it."""
-    failed: bool
-    position: float
-    """Its run's place in the history: a time, which is later for a newer commit."""
-
-
 class BranchStatus(Value):
-    """The results of the default branch's jobs, or a schedule's: of one run, or of all so far."""
+    """What was last announced of the default branch or a schedule, and the runs behind that."""
 
-    position: float = 0
-    """That of the newest run."""
-    results: dict[str, JobResult] = Field(default_factory=dict)
-    left_out: frozenset[str] | None = None
-    """The ids of the jobs of which that run may have left out a leg. None for all."""
+    announced: list[str] = Field(default_factory=list)
+    """The jobs that last kept the announced break going. Empty once it has healed."""
+    failed_at: float = 0
+    """When the latest run began in which one of them failed."""
     changes: int = 0
     """How often it has broken or healed."""
+    run_ids: list[int] = Field(default_factory=list)
+    """The last green run and those of the unhealed failures, which are loaded however old."""
+    unhealed: list[str] = Field(default_factory=list)
+    """The identities of the jobs whose failures in those runs still count."""

@@ -4,13 +4,16 @@ It goes by each job's latest result, in the order of the commits. A run that pas
 broken job heals nothing, and it does not matter in which order runs end.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from bot.model import JobState, JobSummary, RefEvent, Value, Verdict
 
 BranchState = Literal["passing", "failing", "unknown"]
+
+STALE_SECONDS = 7 * 86_400
+"""A failed job that runs leave out for so long has been switched off, and hides no later break."""
 
 _PIPELINE = JobSummary(
     name="(pipeline)", state=JobState.FAILED, reason="", counted=True, measured=False
@@ -35,6 +38,14 @@ class BranchRun(Value):
             return [_PIPELINE]
         return [job for job in self.jobs if job.counted]
 
+    @property
+    def failed_jobs(self) -> list[JobSummary]:
+        return list(filter(_has_failed, self.counted_jobs))
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.superseded) or not any(job.state.pending for job in self.counted_jobs)
+
 
 @dataclass(frozen=True)
 class BrokenJob:
@@ -47,31 +58,56 @@ class BrokenJob:
 
 @dataclass(frozen=True)
 class BranchHealth:
-    """A branch's state. It is `unknown` from the last job's healing until a whole run passes."""
+    """A branch's state. It is `unknown` when no job is broken, until a whole run passes."""
 
     state: BranchState
     broken: list[BrokenJob]
+    stale: list[BrokenJob]
+    """Failures that are too old to count as broken. Until the next break, they allow no green."""
     failing_since: BranchRun | None
     last_green: BranchRun | None
 
 
 def health_of(newest_first: Sequence[BranchRun], tip: str | None = None) -> BranchHealth:
     """`tip` is where the branch is known to be, if that may be an older commit."""
-    broken: dict[str, BrokenJob] = {}
+    unhealed: dict[str, BrokenJob] = {}
+    stale: set[str] = set()
     since = green = None
     bypassed = _bypassed(newest_first, tip)
     for run in reversed(newest_first):
-        jobs = run.counted_jobs
-        for job in filter(_has_failed, jobs):
-            first = broken[job.name].first if job.name in broken else run
-            broken[job.name], since = BrokenJob(job, first, run), since or run
+        jobs, failed = run.counted_jobs, {identity_of(job): job for job in run.failed_jobs}
+        stale |= {key for key, each in unhealed.items() if _switched_off(each, run)}
+        stale = (stale & unhealed.keys()) - failed.keys()
+        if failed and stale and stale == unhealed.keys():
+            unhealed, stale, since = {}, set(), None
+        for key, job in failed.items():
+            first = unhealed[key].first if key in unhealed else run
+            unhealed[key], since = BrokenJob(job, first, run), since or run
         if run.id in bypassed:
             continue
-        broken = {name: each for name, each in broken.items() if not _heals(jobs, each.job)}
-        if not broken and run.verdict is Verdict.PASSED and any(job.state.accepted for job in jobs):
+        unhealed = {key: each for key, each in unhealed.items() if not _heals(jobs, each.job)}
+        has_passed = run.verdict is Verdict.PASSED and any(job.state.accepted for job in jobs)
+        if has_passed and not unhealed:
             since, green = None, run
+    broken = [each for key, each in unhealed.items() if key not in stale]
     state: BranchState = "failing" if broken else "passing" if green and not since else "unknown"
-    return BranchHealth(state, list(broken.values()), since, green)
+    return BranchHealth(state, broken, [e for k, e in unhealed.items() if k in stale], since, green)
+
+
+def identity_of(job: JobSummary) -> str:
+    """Its name, since a key changes with a matrix value. Two workflows can share a name, though."""
+    return job.ref.key if job.actions_url else job.name
+
+
+def with_failures_of(identities: Collection[str], run: BranchRun) -> BranchRun:
+    """An old run without its other failures, whose healing is in runs that are not at hand."""
+    jobs = [
+        job.model_copy(update={"state": JobState.SKIPPED, "failed_before": False})
+        if _has_failed(job) and identity_of(job) not in identities
+        else job
+        for job in run.jobs
+    ]
+    return run.model_copy(update={"jobs": jobs})
 
 
 def in_commit_order(newest_first: Sequence[BranchRun]) -> list[BranchRun]:
@@ -110,12 +146,28 @@ def _has_result(job: JobSummary) -> bool:
     return job.state.accepted or _has_failed(job)
 
 
+def _row_of(wanted: JobSummary, jobs: list[JobSummary]) -> JobSummary | None:
+    identity = identity_of(wanted)
+    return next((job for job in jobs if identity_of(job) == identity), None)
+
+
+def _switched_off(broken: BrokenJob, run: BranchRun) -> bool:
+    if run.created_at <= broken.latest.created_at + STALE_SECONDS:
+        return False
+    row = _row_of(broken.job, run.counted_jobs)
+    # Until a run has ended, a served job or a computed leg may still get a row.
+    return row.state.left_out if row else bool(run.jobs) and run.has_ended
+
+
 def _heals(jobs: list[JobSummary], broken: JobSummary) -> bool:
     """It passed, or is gone: from the pipeline, or from a matrix whose legs all have a result."""
-    if same := [job for job in jobs if job.name == broken.name]:
-        return same[0].state.accepted
+    if row := _row_of(broken, jobs):
+        return row.state.accepted
     if broken.actions_url:  # A job that Actions leaves out has no row, just as one that is gone.
         return False
     # A row in brackets is a mistake in the pipeline, which has kept the jobs out.
     is_whole = bool(jobs) and not any(job.job_id.startswith("(") for job in jobs)
-    return is_whole and all(_has_result(job) for job in jobs if job.job_id == broken.job_id)
+    legs = [job for job in jobs if job.job_id == broken.job_id]
+    if broken.computed and any(leg.computed for leg in legs):  # Another commit may choose it again.
+        return False
+    return is_whole and all(map(_has_result, legs))

@@ -440,6 +440,7 @@ outbox = table(
 branch_statuses = table(
     "branch_statuses",
     repository_id(primary_key=True),
+    Column("kind", TextColumn, primary_key=True),
     Column("name", TextColumn, primary_key=True),
     required("status", JsonColumn(BranchStatus, if_unreadable=BranchStatus)),
 )

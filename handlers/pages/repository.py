@@ -1,30 +1,19 @@
 """A repository's page and its badge: whether the default branch is green, commit by job."""
 
-from collections import defaultdict
 from typing import Literal
 
 from aiohttp import web
 from pydantic import BaseModel
 
-from bot.model import EventKind, JobState, Repository, Verdict
+from bot.engine.branch_history import History, pushes_of, schedules_of
+from bot.model import JobState, Repository, Verdict
 from bot.operations.run_views import web_url, with_final_state
-from bot.policy.branch_health import (
-    BranchHealth,
-    BranchRun,
-    BranchState,
-    health_of,
-    in_commit_order,
-    without_result,
-)
+from bot.policy.branch_health import BranchRun, BranchState
 from bot.render import render
-from bot.store.database import Transaction
 from handlers.pages.request import PageError, PageRequest, page
 
 REPOSITORY = "/repos/{owner}/{name}"
-MAX_BRANCH_RUNS = 50
 SHOWN_PUSHES, SHOWN_SCHEDULED_RUNS = 30, 10
-LOOKS_BACK = 3
-LAGGING_TIP_SECONDS = 120
 
 routes = web.RouteTableDef()
 
@@ -93,16 +82,14 @@ async def repositories(request: PageRequest) -> web.Response:
 async def repository_page(request: PageRequest) -> web.Response:
     repository = repository_in_path(request)
     async with request.services.store.transaction() as tx:
-        pushes, health = await _pushes(tx, repository)
-        schedules = await _schedules(tx, repository)
+        pushes = await pushes_of(tx, repository)
+        schedules = await schedules_of(tx, repository)
     shown = RepositoryPage(
         repository=repository.full_name,
         url=web_url(repository),
         branch=repository.default_branch,
-        pushes=_view(repository, pushes[:SHOWN_PUSHES], health),
-        schedules=[
-            _view(repository, runs[:SHOWN_SCHEDULED_RUNS], health_of(runs)) for runs in schedules
-        ],
+        pushes=_view(repository, pushes, SHOWN_PUSHES),
+        schedules=[_view(repository, each, SHOWN_SCHEDULED_RUNS) for each in schedules],
     )
     return request.show("repository", shown, public_url=request.services.settings.public_url)
 
@@ -117,8 +104,8 @@ async def badge(request: PageRequest) -> web.Response:
         return _badge("unknown")
     async with request.services.store.transaction() as tx:
         if event == "push":
-            return _badge((await _pushes(tx, repository))[1].state)
-        states = {health_of(runs).state for runs in await _schedules(tx, repository)}
+            return _badge((await pushes_of(tx, repository)).health.state)
+        states = {each.health.state for each in await schedules_of(tx, repository)}
     if "failing" in states:
         return _badge("failing")
     return _badge("passing" if states == {"passing"} else "unknown")
@@ -128,31 +115,8 @@ def repository_in_path(request: PageRequest) -> Repository:
     return request.repository_named("{owner}/{name}".format_map(request.http.match_info))
 
 
-async def _pushes(tx: Transaction, repository: Repository) -> tuple[list[BranchRun], BranchHealth]:
-    runs = await tx.pages.branch_runs(repository, EventKind.PUSH, MAX_BRANCH_RUNS)
-    latest, older = in_commit_order(runs), list[BranchRun]()
-    # A job that path filters have kept out of all these runs may have been broken before them.
-    for _ in range(LOOKS_BACK):
-        if len(runs) < MAX_BRANCH_RUNS or not (job_ids := without_result(latest + older)):
-            break
-        runs = await tx.pages.earlier_runs_of(repository, job_ids, runs[-1], MAX_BRANCH_RUNS)
-        older += in_commit_order(runs)
-    # A forced push back to a known commit starts no run, so only the sweep tells of it.
-    swept, tip = await tx.repositories.marks(repository.id), None
-    if all(run.created_at < swept.schedules_until - LAGGING_TIP_SECONDS for run in latest):
-        tip = (swept.tips or {}).get(repository.default_branch)
-    return latest, health_of(latest + older, tip)
-
-
-async def _schedules(tx: Transaction, repository: Repository) -> list[list[BranchRun]]:
-    """Apart, since each can run a job with other inputs."""
-    by_place = defaultdict(list)
-    for run in await tx.pages.branch_runs(repository, EventKind.SCHEDULE, MAX_BRANCH_RUNS):
-        by_place[run.ref_event.schedule or 0].append(run)
-    return [by_place[place] for place in sorted(by_place)]
-
-
-def _view(repository: Repository, runs: list[BranchRun], health: BranchHealth) -> BranchView:
+def _view(repository: Repository, history: History, shown: int) -> BranchView:
+    runs, health = history.runs[:shown], history.health
     broken = [
         BrokenJobView(
             name=each.job.name,

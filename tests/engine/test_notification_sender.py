@@ -13,7 +13,7 @@ import requests
 from bot.engine.notifications.delivery import next_try_at
 from bot.engine.notifications.sender import SendError, carry_out
 from bot.model.notifications import Message
-from bot.policy.branch_status import StatusChange
+from bot.policy.announcements import StatusChange
 
 SLACK, DISCORD = "slack://TDUMMY/BDUMMY/dummytoken", "discord://1234/dummytoken"
 HOSTILE = [
@@ -46,16 +46,18 @@ def sent(monkeypatch):
 
 
 def broke(names):
+    jobs = [SimpleNamespace(name=n, reason=r) for n, r in zip(names, reversed(names), strict=True)]
+    run = SimpleNamespace(jobs=jobs, ref_event=SimpleNamespace(sha="a" * 40, actor=names[0]))
     return Message.of(
         "status_changed",
         "failure",
         None,
         repository="acme/kernels",
-        series=SimpleNamespace(kind="branch", name=names[-1]),
-        commit=SimpleNamespace(sha="a" * 40, actor=names[0]),
-        change=StatusChange(True, names),
-        reasons=dict(zip(names, reversed(names), strict=True)),
+        kind="branch",
+        name=names[-1],
+        change=StatusChange(True, names, run),
         failures={},
+        path="",
     )
 
 

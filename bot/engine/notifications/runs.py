@@ -5,73 +5,45 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from bot.engine.branch_history import Series, history_with
 from bot.engine.services import ReconcileContext
-from bot.model import EventKind, PlannedJob, RefSubject, ServedRun
-from bot.model.notifications import BranchStatus, Message, NotificationEvent
-from bot.pipeline.schema import Pipeline
-from bot.policy.branch_status import (
-    is_conclusive,
-    position_of_push,
-    status_of_invalid_file,
-    status_of_run,
-    updated,
-)
+from bot.model import EventKind, JobSummary, RefSubject, ServedRun, Verdict
+from bot.model.notifications import Message, NotificationEvent
+from bot.pipeline.schema import PIPELINE_PATH, Pipeline
+from bot.policy.announcements import announce
 from bot.policy.change_points import ChangePoint
-from bot.policy.jobs.references import JobReferences
+from bot.policy.jobs.verdict import verdict_of
 from bot.policy.triage import FailureTriage
 from bot.store.database import Transaction
 
 
 @dataclass(frozen=True)
 class RunFindings:
-    """What notifications need to know of a run."""
+    """What notifications need to know of a run, beyond what is stored of it."""
 
-    pipeline: Pipeline | None
-    """None if the file is invalid."""
-    jobs: Sequence[PlannedJob] = ()
+    pipeline: Pipeline | None = None
     failures: Mapping[str, FailureTriage] = field(default_factory=dict)
     change_points: Sequence[ChangePoint] = ()
 
 
-@dataclass(frozen=True)
-class _Series:
-    """Runs that have one status between them."""
-
-    kind: Literal["branch", "schedule", "workflow"]
-    name: str
-    repeats: int = 0
-    """How many earlier schedules in the file have the same `cron`."""
-
-    @property
-    def key(self) -> str:
-        return f"{self.kind} {self.name} {self.repeats}"
-
-
 async def notify_of_run(
-    tx: Transaction, context: ReconcileContext, run_id: int, findings: RunFindings
+    tx: Transaction,
+    context: ReconcileContext,
+    run_id: int,
+    jobs: Sequence[JobSummary],
+    findings: RunFindings,
 ) -> None:
     """Safe to repeat. It asks the database nothing unless such a run has ended or has a step."""
-    subject, pipeline = context.subject, findings.pipeline
+    subject = context.subject
     await _notify_of_steps(tx, context, run_id, findings.change_points)
-    if not (isinstance(subject, RefSubject) and is_conclusive(findings.jobs)):
+    if not (isinstance(subject, RefSubject) and _is_conclusive(jobs)):
         return
-    ref_event, position = subject.ref_event, subject.created_at
-    if subject.event is EventKind.PUSH and ref_event.branch == subject.repository.default_branch:
-        series = _Series("branch", ref_event.branch)
-        pushes = await tx.branch_statuses.recent_pushes(subject.repository.id, ref_event.branch)
-        position = position_of_push(ref_event.sha, position, pushes)
-    elif ref_event.schedule is not None and pipeline:
-        *earlier, cron = (each.cron for each in pipeline.on.schedule[: ref_event.schedule + 1])
-        series = _Series("schedule", cron, earlier.count(cron))
-    else:
-        return
-    if pipeline:
-        jobs = pipeline.jobs.items()
-        dynamic = [key for key, job in jobs if JobReferences.of(job, pipeline).is_dynamic]
-        status = status_of_run(findings.jobs, position, dynamic)
-    else:
-        status = status_of_invalid_file(position)
-    await _update_status(tx, context, run_id, series, status, findings)
+    branch, place = subject.ref_event.branch, subject.ref_event.schedule
+    if subject.event is EventKind.PUSH and branch == subject.repository.default_branch:
+        await _notify_of_health(tx, context, run_id, Series("branch", branch), branch, findings)
+    elif place is not None and findings.pipeline:
+        cron = findings.pipeline.on.schedule[place].cron
+        await _notify_of_health(tx, context, run_id, Series("schedule", str(place)), cron, findings)
 
 
 async def notify_of_served_run(
@@ -79,45 +51,50 @@ async def notify_of_served_run(
     context: ReconcileContext,
     run_id: int,
     served: ServedRun,
-    rows: Sequence[PlannedJob],
+    jobs: Sequence[JobSummary],
 ) -> None:
     """Only of a scheduled one, since those of a push are rows of the push's own run."""
-    if served.run and served.run.event == EventKind.SCHEDULE and is_conclusive(rows):
-        series = _Series("workflow", served.run.workflow)
-        status = status_of_run(rows, context.subject.created_at)
-        await _update_status(tx, context, run_id, series, status, RunFindings(None, rows))
+    if served.run and served.run.event == EventKind.SCHEDULE and _is_conclusive(jobs):
+        series = Series("workflow", served.run.workflow)
+        await _notify_of_health(tx, context, run_id, series, series.name, RunFindings())
 
 
-async def _update_status(
+def _is_conclusive(jobs: Sequence[JobSummary]) -> bool:
+    """Not so while a job is still going, even after a failure, nor if the run was cut short."""
+    is_going = any(job.counted and job.state.pending for job in jobs)
+    return not is_going and verdict_of(jobs) in (Verdict.PASSED, Verdict.FAILED)
+
+
+async def _notify_of_health(
     tx: Transaction,
     context: ReconcileContext,
     run_id: int,
-    series: _Series,
-    of_run: BranchStatus,
+    series: Series,
+    name: str,
     findings: RunFindings,
 ) -> None:
-    assert isinstance(context.subject, RefSubject)
+    """It keeps the status even with no destination, so that a later one gets no old news."""
     repository = context.subject.repository
-    known = await tx.branch_statuses.lock(repository.id, series.key)
-    status, change = updated(known, of_run)
+    known = await tx.branch_statuses.lock(repository.id, series.kind, series.name)
+    status, change = announce(known, (await history_with(tx, repository, series, run_id)).health)
     if status != known:
-        await tx.branch_statuses.save(repository.id, series.key, status)
+        await tx.branch_statuses.save(repository.id, series.kind, series.name, status)
     if change is None:
         return
     message = Message.of(
         "status_changed",
         "failure" if change.broke else "success",
-        f"/runs/{run_id}",
+        f"/runs/{change.run.id}",
         repository=repository.full_name,
-        series=series,
-        commit=context.subject.ref_event,
+        kind=series.kind,
+        name=name,
         change=change,
-        reasons={job.name: job.status.reason for job in findings.jobs},
-        failures=findings.failures,
+        failures=findings.failures if change.run.id == run_id else {},
+        path=PIPELINE_PATH,
     )
     is_branch = series.kind == "branch"
     event = NotificationEvent.DEFAULT_BRANCH if is_branch else NotificationEvent.SCHEDULE
-    key = f"{series.key} {status.changes}"
+    key = f"{series.kind} {series.name} {change.run.id} {status.changes}"
     await tx.outbox.add(event, key, message, context.clock(), repository.id)
 
 

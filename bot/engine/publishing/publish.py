@@ -17,7 +17,7 @@ async def publish(context: ReconcileContext, report: RunReport | None) -> float 
         async with context.store.transaction() as tx:
             await tx.runs.report(report.run_id, checks, report.jobs)
             if report.findings:
-                await notify_of_run(tx, context, report.run_id, report.findings)
+                await notify_of_run(tx, context, report.run_id, report.jobs, report.findings)
     try:
         # First, so that whoever sees the verdict also finds the table.
         await send_responses(context)

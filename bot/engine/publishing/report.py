@@ -61,7 +61,7 @@ async def build_report(
     error = pipeline_of(state.run.spec)
     if isinstance(error, PipelineError):
         invalid = _invalid(context, state.run, error)
-        return RunReport(state.run.id, [invalid], findings=RunFindings(pipeline=None))
+        return RunReport(state.run.id, [invalid], findings=RunFindings())
     async with context.store.transaction() as tx:
         sent = await tx.github_writes.checks(context.subject.repository.id, state.run.spec.head_sha)
     order = list(JobState)
@@ -88,7 +88,7 @@ async def build_report(
         comment_for(tables, state, context.settings.public_url),
         min(filter(None, (job.status.changes_at for job in jobs)), default=None),
         [JobSummary.of(job) for job in jobs],
-        RunFindings(state.pipeline, jobs, triage.failures, steps),
+        RunFindings(state.pipeline, triage.failures, steps),
     )
 
 

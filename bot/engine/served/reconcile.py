@@ -166,4 +166,4 @@ async def _publish(
     context.wakeup.notify()
     async with context.store.transaction() as tx:
         await tx.runs.report(record.id, [], jobs)
-        await notify_of_served_run(tx, context, record.id, served, rows)
+        await notify_of_served_run(tx, context, record.id, served, jobs)

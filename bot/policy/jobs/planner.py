@@ -132,6 +132,7 @@ class JobPlanner:
             own_check=instance.job.check and instance.counted,
             withdrawable=withdrawable,
             leg=instance.leg,
+            computed=instance.references.is_dynamic and bool(instance.matrix),
         )
         self.instances[instance.key], self.statuses[instance.key] = instance, planned
         return planned

@@ -2,12 +2,10 @@
 
 from sqlalchemy import ColumnElement, delete, exists, func, insert, select, update
 
-from bot.model import EventKind, RefEvent, Value
+from bot.model import Value
 from bot.model.notifications import BranchStatus, Message, NotificationEvent
 from bot.store.queries.base import Insert, Queries
-from bot.store.tables import branch_statuses, destinations, outbox, repositories, subjects
-
-RECENT_PUSHES = 100
+from bot.store.tables import branch_statuses, destinations, outbox, repositories
 
 
 class Destination(Value):
@@ -121,20 +119,20 @@ def _due(now: float) -> ColumnElement[bool]:
 
 
 class BranchStatuses(Queries):
-    async def lock(self, repository_id: int, name: str) -> BranchStatus:
+    async def lock(self, repository_id: int, kind: str, name: str) -> BranchStatus:
         """Nobody else changes it until the transaction ends."""
-        await self._advisory_lock(f"status of {repository_id} {name}")
-        stored = select(branch_statuses.c.status).filter_by(repository_id=repository_id, name=name)
-        return await self._value(stored) or BranchStatus()
+        await self._advisory_lock(f"status of {repository_id} {kind} {name}")
+        return await self.get(repository_id, kind, name)
 
-    async def save(self, repository_id: int, name: str, status: BranchStatus) -> None:
-        key = {"repository_id": repository_id, "name": name}
+    async def get(self, repository_id: int, kind: str, name: str) -> BranchStatus:
+        key = {"repository_id": repository_id, "kind": kind, "name": name}
+        stored = await self._value(select(branch_statuses.c.status).filter_by(**key))
+        return stored or BranchStatus()
+
+    async def names(self, repository_id: int, kind: str) -> list[str]:
+        names = select(branch_statuses.c.name).filter_by(repository_id=repository_id, kind=kind)
+        return await self._values(names)
+
+    async def save(self, repository_id: int, kind: str, name: str, status: BranchStatus) -> None:
+        key = {"repository_id": repository_id, "kind": kind, "name": name}
         await self._upsert(branch_statuses, key, status=status)
-
-    async def recent_pushes(self, repository_id: int, branch: str) -> list[tuple[RefEvent, float]]:
-        """Each with when it was heard of, the newest first."""
-        pushes = select(*subjects.c["ref_event", "created_at"]).filter_by(
-            branch=branch, repository_id=repository_id, event=EventKind.PUSH
-        )
-        rows = await self._rows(pushes.order_by(subjects.c.id.desc()).limit(RECENT_PUSHES))
-        return [(row["ref_event"], row["created_at"]) for row in rows]

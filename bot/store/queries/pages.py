@@ -102,6 +102,10 @@ class PageQueries(Queries):
         """Those of the default branch's latest pushes or schedules, newest first."""
         return await self._branch_runs(_latest_subjects(repository, event, limit), limit)
 
+    async def branch_runs_with(self, run_ids: Collection[int]) -> list[BranchRun]:
+        theirs = select(runs.c.subject_id).where(runs.c.id.in_(run_ids))
+        return await self._branch_runs(theirs.correlate(None), len(run_ids))
+
     async def earlier_runs_of(
         self, repository: Repository, job_ids: Collection[str], before: BranchRun, limit: int
     ) -> list[BranchRun]:

@@ -3,8 +3,8 @@
 import json
 from secrets import token_hex
 
+from bot.engine.branch_history import MAX_BRANCH_RUNS
 from bot.model import EventKind, Phase, RefEvent, RunSpec
-from handlers.pages.repository import MAX_BRANCH_RUNS
 from tests.devtools.fake_github import controls
 from tests.policy.test_branch_health import summary
 from tests.support.jobs import plain_job

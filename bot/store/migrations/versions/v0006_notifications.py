@@ -41,6 +41,6 @@ def upgrade() -> None:
         sa.Column(
             "repository_id", sa.BigInteger(), sa.ForeignKey("repositories.id"), primary_key=True
         ),
-        sa.Column("name", sa.Text(), primary_key=True),
+        *(sa.Column(name, sa.Text(), primary_key=True) for name in ("kind", "name")),
         sa.Column("status", sa.Text(), nullable=False),
     )
