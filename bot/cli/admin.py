@@ -27,6 +27,10 @@ T = TypeVar("T")
 REMOTE_VARIABLES = ("FLOPGATE_SERVER", "FLOPGATE_API_TOKEN")
 
 
+def is_remote() -> bool:
+    return bool(os.environ.get("FLOPGATE_API_TOKEN", "").strip())
+
+
 @contextmanager
 def reported() -> Iterator[None]:
     """Shows the errors of operations as click shows its own."""

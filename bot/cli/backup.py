@@ -4,9 +4,8 @@ from pathlib import Path
 
 import click
 
-from bot.cli.admin import local_operator, operator_command, server_settings
+from bot.cli.admin import is_remote, local_operator, operator_command, server_settings
 from bot.cli.common import moment
-from bot.cli.credentials import is_remote
 from bot.operations import backup as operations
 from bot.settings import StorageSettings
 from bot.store.backup.folder import Manifest

@@ -6,14 +6,10 @@ from contextlib import suppress
 
 import click
 
-from bot.cli.admin import operator_command, perform, reported
+from bot.cli.admin import is_remote, operator_command, perform, reported
 from bot.cli.common import moment
 from bot.operations import credentials
 from bot.settings import Settings, SettingsError, from_environment
-
-
-def is_remote() -> bool:
-    return bool(os.environ.get("FLOPGATE_API_TOKEN", "").strip())
 
 
 @click.group()

@@ -52,15 +52,24 @@ async def examine(host_jobs: bool, actions_runner: Path | None = None) -> AsyncI
         async for finding in examine_server(settings):
             yield finding
     if server := os.environ.get("FLOPGATE_SERVER"):
-        reached = await reach_server(server)
-        yield reached
-        if reached.level == "ok" and (token := os.environ.get("FLOPGATE_RUNNER_TOKEN")):
-            yield await try_token(server, token.strip())
+        async for finding in examine_access(server):
+            yield finding
     async for finding in examine_machine(host_jobs=host_jobs, on_server=on_server):
         yield finding
     if actions_runner:
         async for finding in examine_program(actions_runner, host_jobs=host_jobs):
             yield finding
+
+
+async def examine_access(server: str) -> AsyncIterator[Finding]:
+    reached = await reach_server(server)
+    yield reached
+    if reached.level != "ok":
+        return
+    if token_file := os.environ.get("FLOPGATE_RUNNER_TOKEN_FILE"):
+        yield await try_token(server, Path(token_file))
+    elif token := os.environ.get("FLOPGATE_RUNNER_TOKEN"):
+        yield await try_token(server, token.strip())
 
 
 async def show(findings: AsyncIterator[Finding]) -> Counter[Level]:

@@ -86,6 +86,8 @@ class Contents:
 
     async def commit(self, ref: str) -> schemas.CommitJson | None:
         """The commit that a SHA, a branch or a tag names."""
+        if _leaves_its_path(ref):
+            return None
         url = f"{self.path}/commits/{quote(ref)}"
         try:
             return await self.client.get(schemas.CommitJson, url, per_page=1)
@@ -151,6 +153,8 @@ class Contents:
         return (await self.client.write(schemas.Hashed, "POST", url, body)).sha
 
     async def _ref(self, name: str) -> str | None:
+        if _leaves_its_path(name):
+            return None
         ref = await self.client.get_if_there(schemas.RefJson, f"{self.path}/git/ref/{quote(name)}")
         return ref.object.sha if ref else None
 
@@ -158,3 +162,8 @@ class Contents:
         url = f"{self.path}/git/matching-refs/{prefix}"
         refs = await self.client.get(list[schemas.RefJson], url)
         return {ref.ref.removeprefix(f"refs/{prefix}"): ref.object.sha for ref in refs}
+
+
+def _leaves_its_path(ref: str) -> bool:
+    """Git allows no such name, and in a URL it would reach another route or repository."""
+    return not {"", ".", ".."}.isdisjoint(ref.split("/"))

@@ -110,7 +110,9 @@ async def run_details(
     going = record.is_outdated(now) or any(
         job.state in (JobState.QUEUED, JobState.RUNNING) for job in jobs
     )
-    finished = bool(record.superseded) or (record.verdict.completed and not going)
+    # The server goes on trying after an internal error, perhaps for ever.
+    has_stopped = bool(record.superseded) or record.verdict is Verdict.INTERNAL_ERROR
+    finished = has_stopped or (record.verdict.completed and not going)
     shown = [attempt for job in jobs for attempt in job.attempts]
     is_invalid = record.verdict is Verdict.INVALID and record.reports
     return RunDetails(

@@ -6,7 +6,7 @@ from hmac import compare_digest
 from urllib.parse import parse_qsl
 
 from aiohttp import web
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field
 from yarl import URL
 
 from bot.github.client import GitHubError
@@ -39,13 +39,6 @@ class Form(BaseModel):
     inputs: dict[str, str] = {}
     load: bool = False
     """Only show the form for this ref."""
-
-    @field_validator("ref")
-    @classmethod
-    def _stays_in_its_repository(cls, ref: str | None) -> str | None:
-        if ref and ".." in ref:  # It becomes a part of a path of GitHub's API.
-            raise ValueError("no branch or tag has two dots in a row")
-        return ref
 
 
 class StartPage(BaseModel):

@@ -183,6 +183,7 @@ async def test_an_operator_can_neither_start_nor_rerun_what_nobody_approved(repo
 async def test_bad_requests_are_refused_with_the_cause(idle_repo, monkeypatch):
     repo, token = idle_repo, await api_token(idle_repo)
     api = await DescribedApi.of(repo)
+    await repo.configure(pipeline(job("test")))
 
     async def send(method, path, body=b""):
         url, headers = f"{repo.access.bot_url}/api/v1{path}", {"Authorization": f"bearer {token}"}
@@ -190,6 +191,7 @@ async def test_bad_requests_are_refused_with_the_cause(idle_repo, monkeypatch):
             return f"{response.status} {json.dumps(await response.json())}"
 
     secret = b'{"repo": "acme/kernels", "value": %s}'
+    start = b'{"repo": "acme/kernels", "ref": "%s"}'
     for request, answer in [
         (("GET", "/runs?limit=201"), 'less than or equal to 200", "argument": "limit"'),
         (("GET", "/runs?verdikt=failed"), '400 {"error": "Extra inputs are not permitted"'),
@@ -203,6 +205,8 @@ async def test_bad_requests_are_refused_with_the_cause(idle_repo, monkeypatch):
         (("POST", "/runs", b"[" * 100_000), "The body is no JSON"),
         (("POST", "/runs", b"[]"), "must be a JSON object"),
         (("POST", "/runs"), 'Field required", "argument": "repo"'),
+        (("POST", "/runs", start % b"../commits/main"), "there is no branch, tag or commit"),
+        (("POST", "/runs", start % b"./main"), "there is no branch, tag or commit"),
         (("POST", "/runs", b" " * (routes.MAX_BODY_BYTES + 1)), "413"),
         (("PUT", "/secrets/A", secret % b'"\\ud800"'), "The body is no JSON"),
         (("PUT", "/secrets/A", secret % b'["dummy"]'), 'valid string", "argument": "value"}'),

@@ -173,7 +173,7 @@ async def test_a_runner_keeps_its_token_until_the_server_takes_the_one_in_its_fi
 
     with pytest.raises(RunnerError, match="cannot be read"):
         RunnerToken(file)
-    file.write_text("old\n")
+    file.write_text("\ufeffold\r\n")
     token = RunnerToken(file)
     for text in ("", "two\nlines", "wrong", "wrong", "new", "old"):
         file.write_text(text)

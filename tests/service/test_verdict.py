@@ -3,6 +3,8 @@
 from sqlalchemy import select
 
 from bot.engine import apply
+from bot.operations.base import Operator
+from bot.operations.runs import show_run
 from bot.store.tables import attempts
 from tests.service.pipelines import CHANGE, gated, job, log_url, pipeline, states
 
@@ -214,6 +216,7 @@ async def test_an_internal_error_takes_a_green_check_away(repo, errors, monkeypa
         patch.setattr(apply, "decide", lambda state: 1 / 0)
         await pr.label("docs")
         await pr.check("failure", says="internal error")
+        assert (await show_run(repo.services, Operator("alice", "cli"), 1)).finished
 
     await pr.check("success")
     assert "reconcile failed" in [entry["event"] for entry in errors]

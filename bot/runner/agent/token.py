@@ -51,9 +51,9 @@ class RunnerToken:
 
 def _read(file: Path) -> str:
     try:
-        token = file.read_bytes().strip()
+        token = file.read_text("utf-8-sig", "replace").strip()
     except OSError as error:
         raise RunnerError(f"The token's file cannot be read: {error.strerror}.") from error
-    if not re.fullmatch(rb"[\w-]+", token):
+    if not re.fullmatch(r"[\w-]+", token, re.ASCII):
         raise RunnerError(f"{file} must hold the runner's token, and nothing else.")
-    return token.decode()
+    return token

@@ -62,7 +62,7 @@ async def test_only_a_writers_own_form_changes_anything(idle_repo):
         await refused(404, "no such page", writer, ["/runs/9/cancel"], csrf=csrf)
         for status, cause, fields in [
             (400, "no branch, tag or commit", {"ref": "nowhere"}),
-            (400, "two dots", {"ref": "../../other/commits/main"}),
+            (400, "no branch, tag or commit", {"ref": "../../kernels/commits/main"}),
             (400, "Use `true` or `false`", {"input.long": "very"}),
             (403, "Only an admin", {"ref": pr.sha}),
         ]:
