@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
+from bot.cli.main import IS_RUNNER_ONLY
 from bot.cli.process import log_to_stderr, run_until_signalled
 from bot.doctor.actions_program import examine_program
 from bot.doctor.finding import Finding, Level
 from bot.doctor.machine import examine_machine, reach_server, try_token
-from bot.settings import NoSettingsError, Settings, SettingsError, from_environment, settings_file
 
 COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 
@@ -37,19 +37,10 @@ def doctor(host_jobs: bool, actions_runner: Path | None) -> None:
 
 
 async def examine(host_jobs: bool, actions_runner: Path | None = None) -> AsyncIterator[Finding]:
-    on_server, file = True, settings_file()
-    try:
-        settings = from_environment(Settings)
-    except NoSettingsError:
-        on_server = False
-        yield Finding("skipped", "settings", f"No {file}, so this is checked as a GPU machine.")
-    except SettingsError as error:
-        for line in str(error).splitlines():
-            yield Finding("fault", "settings", line, f"Put it right in {file} or the environment.")
-    else:
-        from bot.doctor.server import examine_server  # Seconds that a GPU machine need not spend.
-
-        async for finding in examine_server(settings):
+    on_server = False
+    if not IS_RUNNER_ONLY:
+        async for finding in examine_settings():
+            on_server = on_server or (finding.level, finding.topic) != ("skipped", "settings")
             yield finding
     if server := os.environ.get("FLOPGATE_SERVER"):
         async for finding in examine_access(server):
@@ -58,6 +49,25 @@ async def examine(host_jobs: bool, actions_runner: Path | None = None) -> AsyncI
         yield finding
     if actions_runner:
         async for finding in examine_program(actions_runner, host_jobs=host_jobs):
+            yield finding
+
+
+async def examine_settings() -> AsyncIterator[Finding]:
+    """And the server that they describe. It takes seconds to import, so only if there is one."""
+    from bot import settings
+
+    file = settings.settings_file()
+    try:
+        found = settings.from_environment(settings.Settings)
+    except settings.NoSettingsError:
+        yield Finding("skipped", "settings", f"No {file}, so this is checked as a GPU machine.")
+    except settings.SettingsError as error:
+        for line in str(error).splitlines():
+            yield Finding("fault", "settings", line, f"Put it right in {file} or the environment.")
+    else:
+        from bot.doctor.server import examine_server
+
+        async for finding in examine_server(found):
             yield finding
 
 

@@ -3,6 +3,7 @@
 import gc
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from keyword import iskeyword
 from types import ModuleType
 
@@ -41,6 +42,9 @@ COMMANDS = {
     "token": ("credentials", "Make and revoke the tokens that runners sign in with."),
     "worker": ("server", "Do the server's work in a separate process, woken through Redis."),
 }
+RUNNER_COMMANDS = ("completion", "doctor", "runner")
+IS_RUNNER_ONLY = find_spec("bot.service") is None
+INSTALLED = RUNNER_COMMANDS if IS_RUNNER_ONLY else tuple(COMMANDS)
 
 
 def _load(name: str) -> ModuleType:
@@ -57,11 +61,15 @@ def _load(name: str) -> ModuleType:
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return list(INSTALLED)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if cmd_name not in INSTALLED:
+            raise click.ClickException(
+                f"This is the runner-only install. `flopgate {cmd_name}` needs the whole one."
+            )
         module = _load(f"bot.cli.{COMMANDS[cmd_name][0]}")
         name = cmd_name.replace("-", "_") + "_" * iskeyword(cmd_name)
         command: click.Command = getattr(module, name)
@@ -69,7 +77,7 @@ class _LazyGroup(click.Group):
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         """Click's own would import every command, for its summary."""
-        names = [name for name in COMMANDS if name.startswith(incomplete)]
+        names = [name for name in INSTALLED if name.startswith(incomplete)]
         commands = [CompletionItem(name, help=COMMANDS[name][1]) for name in names]
         options = [name for option in self.get_params(ctx) for name in option.opts]
         wanted = [name for name in options if incomplete and name.startswith(incomplete)]
@@ -77,10 +85,10 @@ class _LazyGroup(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+            formatter.write_dl([(name, COMMANDS[name][1]) for name in INSTALLED])
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="flopgate")
+@click.version_option(package_name="flopgate-runner" if IS_RUNNER_ONLY else "flopgate")
 def main() -> None:
     """CI for projects whose tests need scarce GPUs."""

@@ -5,7 +5,7 @@ import io
 import zlib
 from collections.abc import AsyncIterator
 
-from bot.runner.transfers import tar
+from bot import tar
 from bot.store.blobs.base import CHUNK_BYTES
 
 MAX_LISTED_MEMBERS = 2000

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from aiohttp import web
 from pydantic import BaseModel
 
+from bot import tar
 from bot.model import Attempt
-from bot.runner.transfers import tar
 from handlers.common import streamed
 from handlers.pages.archive_reader import ArchiveReader
 from handlers.pages.attempts import ATTEMPT, AttemptPage, attachment, attempt_in_path, file_stem

@@ -17,9 +17,9 @@ from pathlib import Path
 from posixpath import dirname
 from typing import IO
 
+from bot import tar
 from bot.runner import files
 from bot.runner.errors import JobError
-from bot.runner.transfers import tar
 
 MAX_UNPACKED_BYTES = 200 * 2**30
 

@@ -5,7 +5,8 @@ import tracemalloc
 
 import pytest
 
-from bot.runner.transfers import archives, tar
+from bot import tar
+from bot.runner.transfers import archives
 from handlers.pages import archive_reader
 from handlers.pages.archive_reader import ArchiveReader
 from tests.handlers.pages.test_log_search import cut

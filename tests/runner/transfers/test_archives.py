@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from bot import tar
 from bot.runner import files
 from bot.runner.errors import JobError
-from bot.runner.transfers import archives, tar
+from bot.runner.transfers import archives
 
 TREE = f"""
     mkdir -p tree/empty tree/locked tree/{"é" * 70}/{"long" * 40}; cd tree
