@@ -59,8 +59,7 @@ async def _matches(
         data, ended = data + (chunk or b""), chunk is None
         # What is nearer to the end waits for the next chunk, which may have the rest of its line.
         folded, until = fold(data), len(data) - (0 if ended else margin)
-        # CPython searches backwards up to three times as fast, and most chunks have no match.
-        present = [word for word in words if folded.rfind(word, at) >= 0]
+        present = [word for word in words if _has(folded, word, at)]
         while found := [(n, n + len(w)) for w in present if 0 <= (n := folded.find(w, at)) < until]:
             start, at = _line_around(data, *min(found))
             matches.append(Match(base + start, data[start:at]))
@@ -70,6 +69,11 @@ async def _matches(
         data, base, at = data[done:], base + done, max(at, until) - done
         await asyncio.sleep(0)  # A store may hand over many chunks without waiting.
     return matches
+
+
+def _has(data: bytes, word: bytes, start: int) -> bool:
+    """Most chunks have no match. A missing byte shows that soonest, then a backward search."""
+    return all(byte in data for byte in set(word)) and data.rfind(word, start) >= 0
 
 
 def _line_around(data: bytes, start: int, end: int) -> tuple[int, int]:

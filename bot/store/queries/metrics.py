@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Literal
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select
 
 from bot.model import Phase, RateLimit, Value
 from bot.store.queries.base import Queries, unindexed
@@ -37,7 +37,7 @@ class MetricQueries(Queries):
 
     async def outbox(self) -> Backlog:
         found = select(func.count().label("size"), func.min(outbox.c.created_at).label("oldest_at"))
-        return Backlog.model_validate(await self._row(found.where(outbox.c.due_at.is_not(None))))
+        return Backlog.model_validate(await self._row(found.where(_is_set(outbox.c.due_at))))
 
     async def queue(self) -> Backlog:
         found = select(
@@ -55,7 +55,7 @@ class MetricQueries(Queries):
         return Backlog.model_validate(await self._row(due))
 
     async def failing_subjects(self) -> int:
-        failing = subjects.c.due_at.is_not(None) & (subjects.c.failures > 0)
+        failing = _is_set(subjects.c.due_at) & (subjects.c.failures > 0)
         return int(await self._value(select(func.count()).where(failing)))
 
     async def waits(self, since: float) -> list[float]:
@@ -71,6 +71,11 @@ class MetricQueries(Queries):
             )
         )
         return {row["installation_id"]: row["rate_limit"] for row in rows}
+
+
+def _is_set(time: ColumnElement[float]) -> ColumnElement[bool]:
+    """For IS NOT NULL, SQLite would read the whole table in place of the index."""
+    return time >= 0
 
 
 class UsageShare(Value):
