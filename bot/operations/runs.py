@@ -20,6 +20,7 @@ from bot.operations.base import (
 )
 from bot.operations.endpoints import operation
 from bot.operations.run_views import RunDetails, RunList, run_details, run_list
+from bot.policy.jobs.needs import UNSUCCESSFUL
 from bot.store.database import Transaction
 from bot.store.queries.api_tokens import Role
 from bot.store.queries.pages import PullNumber, RunFilter, RunRecord, ShaPrefix
@@ -72,7 +73,7 @@ async def cancel_run(server: Server, by: Operator, run_id: int) -> None:
 
 @operation("POST /runs/{run_id}/rerun", Role.OPERATE)
 async def rerun_run(server: Server, by: Operator, run_id: int, jobs: Sequence[str] = ()) -> None:
-    """Runs the jobs of these names or globs again; by default the failed ones, or else all.
+    """Runs the jobs of these names, ids or globs again; by default the failed ones, or else all.
 
     It opens no gate, and approves no commit.
     """
@@ -83,8 +84,8 @@ async def rerun_run(server: Server, by: Operator, run_id: int, jobs: Sequence[st
                 f"Run {run_id} belongs to Actions. Rerun its commit's run instead."
             )
         names = [job.name for glob in jobs for job in _finished_jobs(run, glob)]
-        if not any(map(_has_finished, run.jobs)) and not run.has_commands:
-            raise OperationError(f"Run {run_id} has no finished job to run again.")
+        if not (names or run.has_commands):
+            _require_default_rerun(run)
         await _give_command(tx, run, ["rerun", *names] if names else ["re-run"], server.clock())
         what = " ".join(["rerun-run", *jobs])
         await audit(tx, by, what, f"run {run_id}", run.head_sha, run.repository_id)
@@ -111,9 +112,24 @@ def _has_finished(job: JobSummary) -> bool:
     return not (job.state.pending or job.state.kept_out)
 
 
+def _require_default_rerun(run: RunRecord) -> None:
+    """Or the command would be accepted, and do nothing."""
+    if not any(map(_has_finished, run.jobs)):
+        raise OperationError(f"Run {run.id} has no finished job to run again.")
+    has_failure = any(job.counted and job.state in UNSUCCESSFUL for job in run.jobs)
+    if any(job.state.pending for job in run.jobs) and not has_failure:
+        raise OperationError(
+            f"Run {run.id} is still going, and no job has failed. Name a job, or cancel it first."
+        )
+
+
 def _finished_jobs(run: RunRecord, glob: str) -> list[JobSummary]:
     named = [job for job in run.jobs if job.name == glob]
-    named = named or [job for job in run.jobs if job.counted and fnmatchcase(job.name, glob)]
+    named = named or [
+        job
+        for job in run.jobs
+        if job.counted and (fnmatchcase(job.name, glob) or fnmatchcase(job.job_id, glob))
+    ]
     if finished := list(filter(_has_finished, named)):
         return finished
     names = ", ".join(job.name for job in run.jobs if _has_finished(job)) or "none"

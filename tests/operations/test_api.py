@@ -180,6 +180,22 @@ async def test_an_operator_can_neither_start_nor_rerun_what_nobody_approved(repo
     assert (await finished(api, token, 1))["run"]["verdict"] == "held"
 
 
+async def test_a_rerun_takes_a_job_id_and_is_refused_if_it_would_do_nothing(repo):
+    legs = job("test", strategy="{matrix: {n: [1, 2]}}")
+    sha = await repo.configure(pipeline(legs, job("rocm", runs_on="[amd]"), top="on: push"))
+    await repo.check(sha, name="flopgate (push)", says="2 passed")
+    api, token = await DescribedApi.of(repo), await api_token(repo, "operate")
+
+    status, answer = await api.call(token, "rerun_run", run_id=1)
+    assert status == 409 and "is still going, and no job has failed" in answer["error"]
+
+    await api.ok(token, "rerun_run", run_id=1, jobs=["test"])
+    await repo.until(
+        lambda: api.ok(token, "show_run", run_id=1),
+        lambda shown: sorted(len(each["attempts"]) for each in shown["jobs"]) == [1, 2, 2],
+    )
+
+
 async def test_bad_requests_are_refused_with_the_cause(idle_repo, monkeypatch):
     repo, token = idle_repo, await api_token(idle_repo)
     api = await DescribedApi.of(repo)
