@@ -67,11 +67,14 @@ def show(run_id: int, as_json: bool) -> None:
     run = details.run
     click.echo(printable(f"Run {run.id} {run.verdict}: {run.title}"))
     click.echo(printable(f"{run.repository} {run.subject}, {run.event} of {run.sha}") + "\n")
+    for problem in details.problems:
+        click.echo(printable(f"{problem.path}:{problem.line}: {problem.message}"))
     rows = [
         (job.name, job.state, (job.attempts and job.attempts[-1].runner) or "", job.reason)
         for job in details.jobs
     ]
-    print_table(("JOB", "STATE", "RUNNER", "WHY"), rows)
+    if rows:
+        print_table(("JOB", "STATE", "RUNNER", "WHY"), rows)
 
 
 @runs.command()

@@ -120,6 +120,15 @@ async def test_a_run_is_followed_to_its_own_verdict_and_its_log_through_a_restar
     assert (failed_now.exit_code, failed_now.stdout.splitlines()[-2]) == (1, "test: failed")
 
 
+async def test_an_invalid_run_is_shown_with_its_mistakes(idle_repo, laptop):
+    sha = await idle_repo.configure("version: 1\non: push\njobs: {test: {stepz: []}}\n")
+    await idle_repo.check(sha, "failure", name="flopgate (push)")
+
+    shown = (await laptop("runs", "show", 1)).stdout
+
+    assert "\n.github/flopgate.yml:3: " in shown and "stepz" in shown and "RUNNER" not in shown
+
+
 async def test_a_server_that_is_not_there_or_not_flopgate_gets_one_line():
     async def answer(request):
         return {
