@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from bot.operations.base import (
+    InvalidArgumentError,
     NotFoundError,
     OperationError,
     Operator,
@@ -59,6 +60,8 @@ async def create_api_token(
     days: Days | None = None,
 ) -> str:
     """A token for the repositories that these globs match. It expires after `days`, if given."""
+    if any(set(glob).isdisjoint("/*") for glob in repositories):
+        raise InvalidArgumentError("repositories", "write OWNER/NAME, or a glob such as 'acme/*'")
     now = server.clock()
     record = ApiToken(
         name=name,

@@ -7,6 +7,7 @@ from functools import cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create_model
+from pydantic_core import PydanticSerializationError, to_json
 
 from bot.operations.base import (
     Download,
@@ -74,6 +75,13 @@ class Endpoint:
             raise ForbiddenError(f"{beyond_reach(by)} This concerns the whole server.")
 
     def validate(self, given: dict[str, Any]) -> BaseModel:
+        for name, value in given.items():
+            if value == "" and f"{{{name}}}" in self.path:
+                raise InvalidArgumentError(name, "it is empty")
+            try:
+                to_json(value)
+            except PydanticSerializationError:  # A shell can pass any bytes.
+                raise InvalidArgumentError(name, "it is not UTF-8 text") from None
         try:
             return self.arguments.model_validate(given)
         except ValidationError as error:

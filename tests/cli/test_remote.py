@@ -53,6 +53,8 @@ async def test_each_command_prints_what_it_prints_on_the_server(repo, laptop, tm
         ("runs list --event push --json", 0, '"runs": []'),
         ("runs list --limit 0", 2, "Invalid value for '--limit'"),
         ("runs list kernels", 1, "knows no repository kernels"),
+        ("runs list --author \udcff", 2, "'--author': it is not UTF-8 text"),
+        ("api-token create ci --role read --repo kernels", 2, "'--repo': write OWNER/NAME"),
         ("runs show 1", 0, "Run 1 failed"),
         ("runs show 1 --json", 0, '"finished": true'),
         ("runs watch 1", 1, "test: failed\n"),
@@ -82,6 +84,8 @@ async def test_each_command_prints_what_it_prints_on_the_server(repo, laptop, tm
             line
         )
         assert says in there.output and here.exit_code == code, line
+
+    assert "'RUNNER': it is empty" in (await laptop("fleet", "drain", "")).stderr
 
     saved = tmp_path / "new/place"
     assert (await laptop("artifacts", "download", 1, "--dir", saved)).exit_code == 0
