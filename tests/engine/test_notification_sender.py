@@ -121,6 +121,7 @@ def test_an_address_shows_no_credential_and_a_check_sends_nothing(sent, url, add
         ("slak://dummytoken", "no scheme slak://"),
         ("https://ci.test/dummytoken", "write jsons://"),
         ("json://ada:dummy@ci.test:port", "Check its host and its port"),
+        ("json://ada:dummy@ci.test:80800", "Check its host and its port"),
         ("slack://TDUMMY/BDUMMY/dummy%21token", "invalid"),
         ("discord://dummytoken", "invalid"),
         ("SYSLOG://", "own machine"),

@@ -108,7 +108,7 @@ def _parts_of(url: str) -> dict[str, Any]:
         raise SendError("Apprise knows no service at this address. For a webhook, write jsons://.")
     if not parts and scheme not in N_MGR:
         raise SendError(f"Apprise has no scheme {scheme}://.")
-    if not parts:
+    if not parts or (isinstance(port := parts.get("port"), int) and not 0 < port < 2**16):
         raise SendError(f"Apprise cannot read this {scheme}:// URL. Check its host and its port.")
     if option := next(filter(_FILE_OPTIONS.fullmatch, parts.get("qsd", ())), None):
         raise SendError(f"The option {option} can name a file of the server, which is not allowed.")
