@@ -198,8 +198,8 @@ class JobSummary(Value):
     key: str | None = None
     needs: list[str] = Field(default_factory=list)
     """The ids of jobs, not their legs, which two matrices would square."""
-    failed_before: bool = False
-    """Its last result was a failure, which a rerun has voided."""
+    voided: list["JobSummary"] = Field(default_factory=list)
+    """In a branch's run: the results that a rerun has taken from this row, until it has one."""
     actions_url: str | None = None
     """A served job's page in Actions."""
     computed: bool = False
@@ -208,7 +208,6 @@ class JobSummary(Value):
     @classmethod
     def of(cls, job: PlannedJob) -> Self:
         result = job.status.attempt.result if job.status.attempt else None
-        judged = [attempt for attempt in job.history if attempt.conclusive]
         return cls(
             key=job.key,
             name=job.name,
@@ -217,7 +216,6 @@ class JobSummary(Value):
             counted=job.counted,
             measured=bool(result and result.measurements),
             needs=list(dict.fromkeys(key.partition("\t")[0] for key in job.needs)),
-            failed_before=bool(judged) and judged[-1].failed and judged[-1].is_reset,
             actions_url=job.served.url if job.served else None,
             computed=job.computed,
         )

@@ -4,11 +4,13 @@ It goes by each job's latest result, in the order of the commits. A run that pas
 broken job heals nothing, and it does not matter in which order runs end.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from bot.model import JobState, JobSummary, RefEvent, Value, Verdict
+from bot.policy.jobs.verdict import verdict_of
 
 BranchState = Literal["passing", "failing", "unknown"]
 
@@ -39,8 +41,13 @@ class BranchRun(Value):
         return [job for job in self.jobs if job.counted]
 
     @property
+    def results(self) -> list[JobSummary]:
+        """The counted jobs, each with its last result while it is run again."""
+        return _before_reruns(self.counted_jobs)
+
+    @property
     def failed_jobs(self) -> list[JobSummary]:
-        return list(filter(_has_failed, self.counted_jobs))
+        return [job for job in self.results if job.state is JobState.FAILED]
 
     @property
     def has_ended(self) -> bool:
@@ -75,7 +82,7 @@ def health_of(newest_first: Sequence[BranchRun], tip: str | None = None) -> Bran
     since = green = None
     bypassed = _bypassed(newest_first, tip)
     for run in reversed(newest_first):
-        jobs, failed = run.counted_jobs, {identity_of(job): job for job in run.failed_jobs}
+        jobs, failed = run.results, {identity_of(job): job for job in run.failed_jobs}
         stale |= {key for key, each in unhealed.items() if _switched_off(each, run)}
         stale = (stale & unhealed.keys()) - failed.keys()
         if failed and stale and stale == unhealed.keys():
@@ -86,7 +93,7 @@ def health_of(newest_first: Sequence[BranchRun], tip: str | None = None) -> Bran
         if run.id in bypassed:
             continue
         unhealed = {key: each for key, each in unhealed.items() if not _heals(jobs, each.job)}
-        has_passed = run.verdict is Verdict.PASSED and any(job.state.accepted for job in jobs)
+        has_passed = verdict_of(jobs) is Verdict.PASSED and any(job.state.accepted for job in jobs)
         if has_passed and not unhealed:
             since, green = None, run
     broken = [each for key, each in unhealed.items() if key not in stale]
@@ -102,12 +109,30 @@ def identity_of(job: JobSummary) -> str:
 def with_failures_of(identities: Collection[str], run: BranchRun) -> BranchRun:
     """An old run without its other failures, whose healing is in runs that are not at hand."""
     jobs = [
-        job.model_copy(update={"state": JobState.SKIPPED, "failed_before": False})
-        if _has_failed(job) and identity_of(job) not in identities
+        job.model_copy(update={"state": JobState.CANCELLED})
+        if job.state is JobState.FAILED and identity_of(job) not in identities
         else job
-        for job in run.jobs
+        for job in _before_reruns(run.jobs)
     ]
     return run.model_copy(update={"jobs": jobs})
+
+
+def with_voided(earlier: Sequence[JobSummary], jobs: Sequence[JobSummary]) -> list[JobSummary]:
+    """A run's new rows. Those with no result keep the one that they had among its earlier rows."""
+    results = {identity_of(job): job for job in _before_reruns(earlier) if _has_result(job)}
+    legs = defaultdict(list)  # Until it is worked out again, one row stands for a computed matrix.
+    for job in results.values():
+        if job.computed:
+            legs[job.job_id].append(job)
+
+    def voided(job: JobSummary) -> list[JobSummary]:
+        if own := results.get(identity_of(job)):
+            return [own]
+        return [] if job.computed else legs[job.job_id]
+
+    return [
+        job if _has_result(job) else job.model_copy(update={"voided": voided(job)}) for job in jobs
+    ]
 
 
 def in_commit_order(newest_first: Sequence[BranchRun]) -> list[BranchRun]:
@@ -123,7 +148,7 @@ def in_commit_order(newest_first: Sequence[BranchRun]) -> list[BranchRun]:
 def without_result(newest_first: Sequence[BranchRun]) -> set[str]:
     """The ids of the present jobs of which these runs do not tell whether they are broken."""
     present = next((run.counted_jobs for run in newest_first if run.jobs), [])
-    judged = {job.job_id for run in newest_first for job in run.counted_jobs if _has_result(job)}
+    judged = {job.job_id for run in newest_first for job in run.results if _has_result(job)}
     return {job.job_id for job in present} - judged
 
 
@@ -138,12 +163,12 @@ def _bypassed(newest_first: Sequence[BranchRun], tip: str | None) -> set[int]:
     return bypassed
 
 
-def _has_failed(job: JobSummary) -> bool:
-    return job.state is JobState.FAILED or (job.failed_before and not job.state.accepted)
+def _before_reruns(jobs: Sequence[JobSummary]) -> list[JobSummary]:
+    return [each for job in jobs for each in job.voided or [job]]
 
 
 def _has_result(job: JobSummary) -> bool:
-    return job.state.accepted or _has_failed(job)
+    return job.state.accepted or job.state is JobState.FAILED
 
 
 def _row_of(wanted: JobSummary, jobs: list[JobSummary]) -> JobSummary | None:

@@ -7,7 +7,13 @@ import pytest
 from bot.model import JobState, JobSummary, RefEvent, Verdict
 from bot.model.notifications import BranchStatus
 from bot.policy.announcements import announce
-from bot.policy.branch_health import BranchRun, health_of, in_commit_order, without_result
+from bot.policy.branch_health import (
+    BranchRun,
+    health_of,
+    in_commit_order,
+    with_voided,
+    without_result,
+)
 from bot.policy.jobs.verdict import verdict_of
 
 DAY = 86_400
@@ -20,7 +26,7 @@ def summary(word):
         name=name,
         key=name.replace(".", "\t"),
         state=JobState(state.rstrip("*")),
-        failed_before=state.endswith("*"),
+        voided=[summary(f"{name}=failed")] if state.endswith("*") else [],
         reason="",
         counted=not name.startswith("baseline"),
         measured=False,
@@ -87,7 +93,6 @@ def test_a_run_without_the_broken_job_heals_nothing(later):
         (["a=passed", "a=failed b=running"], ("failing", 2, 1)),
         (["a=passed", "a=queued*"], ("failing", 2, 1)),
         (["a=passed", "a=cancelled*"], ("failing", 2, 1)),
-        (["a=passed", "a=passed*"], ("passing", None, 2)),
         (["a=failed b=blocked", "a=passed b=running"], ("unknown", 1, None)),
         (["a=failed b=passed", "a=passed b=failed"], ("failing", 1, None)),
         (["a=failed", "a=passed", "a=failed", "a=failed"], ("failing", 3, 2)),
@@ -131,6 +136,28 @@ def test_a_fix_that_a_forced_push_took_back_heals_nothing():
 
     assert health_of(fixed, tip="2").state == health_of(fixed, tip="unseen").state == "passing"
     assert health_of(fixed, tip="1").state == health_of(moved_on).state == "failing"
+
+
+@pytest.mark.parametrize(
+    ("before", "reports", "state"),
+    [
+        ("a=failed", ["a=passed", "a=queued", "a=cancelled"], "passing"),
+        ("a=passed", ["a=excused", "a=queued"], "passing"),
+        ("a=passed", ["a=failed", "a=queued", "a=passed"], "passing"),
+        ("a=passed", ["a=passed", "a=queued", "a=failed"], "failing"),
+        ("served=passed", ["served=failed", "served=waiting", "served=cancelled"], "failing"),
+        ("b=passed", ["computed.1=failed", "computed=waiting"], "failing"),
+        ("b=passed", ["computed.1=failed", "computed=waiting", "computed.1=queued"], "failing"),
+        ("b=passed", ["computed.1=failed", "computed=waiting", "computed.1=passed"], "passing"),
+        ("computed.1=failed", ["computed.2=passed", "computed=waiting"], "failing"),
+    ],
+)
+def test_a_result_stands_until_its_rerun_has_another(before, reports, state):
+    jobs = []
+    for text in reports:
+        jobs = with_voided(jobs, (run := push(2, text)).jobs)
+
+    assert health_of([run.model_copy(update={"jobs": jobs}), push(1, before)]).state == state
 
 
 def test_older_runs_are_needed_for_the_present_jobs_without_a_result():

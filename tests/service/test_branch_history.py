@@ -118,6 +118,18 @@ async def test_a_switched_off_job_allows_no_green_until_another_break_has_healed
     assert await outline(repo) == (["passing"], told + later)
 
 
+async def test_a_superseded_runs_failure_is_told_though_the_next_run_is_cancelled(repo, listen):
+    await listen()
+    first = await start(repo)
+    await report(repo, first, "a=failed b=running")
+    async with repo.services.store.transaction() as tx:
+        await tx.runs.supersede(first.subject_id, "A newer run.")
+
+    await add_runs(repo, "a=cancelled b=cancelled")
+
+    assert await outline(repo) == (["failing"], ["/runs/1 Failed: • a:"])
+
+
 async def test_a_frequent_schedule_hides_no_rare_one(repo, listen):
     await listen()
     weekly = await start(repo, schedule=0)

@@ -96,6 +96,24 @@ async def test_main_breaks_and_heals_with_one_message_each(repo, receiver):
 
 
 @pytest.mark.slow
+async def test_a_rerun_of_the_fix_does_not_bring_the_break_back(repo, receiver):
+    await subscribe(repo, receiver, "default-branch")
+    unit = job("unit", "test ! -e bad", paths="bad")
+    await repo.configure(pipeline(unit, top="on: push"), {"bad": ""})
+    await delivered(repo, 1)
+    fixed = await repo.push({"bad": None})
+    await delivered(repo, 2)
+    await repo.stop_runner()
+
+    await rerun_run(repo.services, Operator("ada", "cli"), 2)
+    await repo.check(fixed, "queued", name=PUSH)
+    await repo.check(await repo.push({"README": ""}), "success", name=PUSH)
+
+    assert len(await outbox_rows(repo)) == 2
+    assert ">passing<" in await repo.page(f"{repo.access.bot_url}/badge/{repo.access.repo}.svg")
+
+
+@pytest.mark.slow
 async def test_each_schedule_and_the_pushes_have_a_status_of_their_own(repo, receiver):
     await subscribe(repo, receiver, "schedule")
     due = datetime.now(UTC) + timedelta(hours=2)

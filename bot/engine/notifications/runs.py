@@ -7,12 +7,11 @@ from typing import Literal
 
 from bot.engine.branch_history import Series, history_with
 from bot.engine.services import ReconcileContext
-from bot.model import EventKind, JobSummary, RefSubject, ServedRun, Verdict
+from bot.model import EventKind, JobSummary, RefSubject, ServedRun
 from bot.model.notifications import Message, NotificationEvent
 from bot.pipeline.schema import PIPELINE_PATH, Pipeline
 from bot.policy.announcements import announce
 from bot.policy.change_points import ChangePoint
-from bot.policy.jobs.verdict import verdict_of
 from bot.policy.triage import FailureTriage
 from bot.store.database import Transaction
 
@@ -36,7 +35,7 @@ async def notify_of_run(
     """Safe to repeat. It asks the database nothing unless such a run has ended or has a step."""
     subject = context.subject
     await _notify_of_steps(tx, context, run_id, findings.change_points)
-    if not (isinstance(subject, RefSubject) and _is_conclusive(jobs)):
+    if not (isinstance(subject, RefSubject) and _has_ended(jobs)):
         return
     branch, place = subject.ref_event.branch, subject.ref_event.schedule
     if subject.event is EventKind.PUSH and branch == subject.repository.default_branch:
@@ -54,15 +53,13 @@ async def notify_of_served_run(
     jobs: Sequence[JobSummary],
 ) -> None:
     """Only of a scheduled one, since those of a push are rows of the push's own run."""
-    if served.run and served.run.event == EventKind.SCHEDULE and _is_conclusive(jobs):
+    if served.run and served.run.event == EventKind.SCHEDULE and _has_ended(jobs):
         series = Series("workflow", served.run.workflow)
         await _notify_of_health(tx, context, run_id, series, series.name, RunFindings())
 
 
-def _is_conclusive(jobs: Sequence[JobSummary]) -> bool:
-    """Not so while a job is still going, even after a failure, nor if the run was cut short."""
-    is_going = any(job.counted and job.state.pending for job in jobs)
-    return not is_going and verdict_of(jobs) in (Verdict.PASSED, Verdict.FAILED)
+def _has_ended(jobs: Sequence[JobSummary]) -> bool:
+    return not any(job.counted and job.state.pending for job in jobs)
 
 
 async def _notify_of_health(

@@ -7,6 +7,8 @@ from bot.engine.publishing.report import RunReport
 from bot.engine.services import ReconcileContext
 from bot.github.client import GitHubError
 from bot.model import PullRequestSubject
+from bot.policy.branch_health import with_voided
+from bot.store.queries.pages import BRANCH_EVENTS
 
 
 async def publish(context: ReconcileContext, report: RunReport | None) -> float | None:
@@ -15,9 +17,13 @@ async def publish(context: ReconcileContext, report: RunReport | None) -> float 
         link = {"details_url": f"{context.settings.public_url}/runs/{report.run_id}"}
         checks = [check.model_copy(update=link) for check in report.checks]
         async with context.store.transaction() as tx:
-            await tx.runs.report(report.run_id, checks, report.jobs)
+            jobs = report.jobs
+            if context.subject.event in BRANCH_EVENTS:
+                for stored in await tx.pages.branch_runs_with([report.run_id]):
+                    jobs = with_voided(stored.jobs, jobs)
+            await tx.runs.report(report.run_id, checks, jobs)
             if report.findings:
-                await notify_of_run(tx, context, report.run_id, report.jobs, report.findings)
+                await notify_of_run(tx, context, report.run_id, jobs, report.findings)
     try:
         # First, so that whoever sees the verdict also finds the table.
         await send_responses(context)

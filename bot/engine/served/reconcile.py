@@ -13,6 +13,7 @@ from bot.model import ActionsConfig, CommandEvent, JobState, JobSummary, LivePul
 from bot.policy.actions.admission import PULL_EVENTS, RunCause, blocker_of
 from bot.policy.actions.served_checks import rest_of, row_of
 from bot.policy.actions.served_jobs import ServedJobView, ServedState, views_of
+from bot.policy.branch_health import with_voided
 from bot.protocol import Admission
 from bot.store.database import Transaction
 
@@ -157,7 +158,7 @@ async def _publish(
     jobs = [JobSummary.of(row) for row in rows]
     async with context.store.transaction() as tx:
         record = await tx.pages.run(await run_for(tx, served, context.clock()))
-    if record is None or record.jobs == jobs:
+    if record is None or record.jobs == (jobs := with_voided(record.jobs, jobs)):
         return
     async with context.store.without_lease.transaction() as tx:  # First, so that none is lost.
         await tx.subjects.wake_commit(

@@ -5,6 +5,8 @@ import pytest
 from bot.devtools.fake_github import workflow_runs
 from bot.devtools.fake_github.triggers import DEFAULT_REF, default_workflows
 from bot.devtools.fake_github.workflows import Trigger
+from bot.operations.base import Operator
+from bot.operations.runs import rerun_run
 from tests.support.receiver import delivered, outbox_rows, receiving, subscribe
 from tests.support.served import PIPELINE, job, workflow
 
@@ -39,3 +41,25 @@ async def test_a_commit_without_the_workflow_heals_nothing_and_a_schedule_stands
         f"main is broken at {broken[:7]}",
         f"the scheduled workflow gpu.yml is broken at {sha[:7]}",
     ]
+
+
+@pytest.mark.slow
+async def test_the_badge_is_failing_until_the_rerun_has_passed(site, adopt, machine):
+    async def badge_after(*states):
+        await site.check(await site.git("rev-parse", "main"), *states, name="flopgate (push)")
+        return await site.page(f"{site.access.bot_url}/badge/{site.access.repo}.svg")
+
+    files = workflow({"test": job()}, on="push")
+    await adopt(files, PIPELINE.partition("jobs:\n")[0] + "on: [push]\n")
+    await machine.run_job()
+    assert ">passing<" in await badge_after("success")
+    sha = await site.push({"a.py": ""})
+    await machine.run_job("failure")
+    check = await site.check(sha, "failure", name="flopgate (push)")
+    link = (await site.api("GET", f"check-runs/{check.id}"))["details_url"]
+
+    await rerun_run(site.services, Operator("ada", "cli"), int(link.rpartition("/")[2]))
+
+    assert ">failing<" in await badge_after("queued", "in_progress")
+    await machine.run_job()
+    assert ">passing<" in await badge_after("success")
