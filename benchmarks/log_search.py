@@ -32,7 +32,7 @@ def main() -> None:
 
 
 async def _measure(folder: Path) -> float:
-    blobs, ratios = FolderBlobs(folder), []
+    blobs, ratios = FolderBlobs(folder), list[float]()
     await _write_log(blobs)
     [file] = folder.rglob("*.log")
 
