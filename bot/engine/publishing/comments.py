@@ -42,8 +42,12 @@ async def send_benchmarks(context: ReconcileContext, number: int, text: str | No
             return
         note = macro("notices.md.j2", "outdated")
         text = sent.body if sent.body.startswith(note) else f"{note}\n\n{sent.body}"
+    await send_comment(context, number, MARKER, text)
+
+
+async def send_comment(context: ReconcileContext, number: int, marker: str, text: str) -> None:
     with _unless_refused():
-        await _write(context, number, MARKER, text)
+        await _write(context, number, marker, text)
 
 
 async def _write(context: ReconcileContext, number: int, marker: str, text: str) -> None:
