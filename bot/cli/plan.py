@@ -19,7 +19,9 @@ from bot.policy.jobs import dry_run
 @click.option("--draft", is_flag=True, help="The pull request is a draft.")
 @click.option(
     "--event",
-    type=click.Choice([str(each) for each in EventKind if each is not EventKind.ACTIONS]),
+    type=click.Choice(
+        [str(each) for each in EventKind if each not in (EventKind.ACTIONS, EventKind.BISECT)]
+    ),
     default="pull_request",
     help="What starts the run.",
 )

@@ -13,6 +13,7 @@ from bot.model import (
     Attempt,
     Decision,
     Enqueue,
+    EventKind,
     Phase,
     PlannedJob,
     RecordResult,
@@ -24,6 +25,7 @@ from bot.model import (
 )
 from bot.policy.jobs.decide import decide
 from bot.policy.jobs.needs import without_outputs
+from bot.policy.jobs.planner import Assumption
 from bot.policy.run_state import RunState
 from bot.protocol import Purpose, Task
 from bot.render import wording
@@ -40,12 +42,14 @@ class ReuseMatch:
     reason: str = ""
 
 
-async def decide_and_apply(context: ReconcileContext, state: RunState) -> tuple[RunState, Decision]:
+async def decide_and_apply(
+    context: ReconcileContext, state: RunState, assume: Assumption | None = None
+) -> tuple[RunState, Decision]:
     """Decides and applies until there is nothing left to do."""
     await reprioritise(context, state)
     seen: set[tuple[str, Phase]] = set()
     while True:
-        decision = decide(state)
+        decision = decide(state, assume)
         if decision.to_cancel or any(job.status.action for job in decision.jobs):
             found = await reuse_matches(context, state, decision)
             async with context.store.transaction() as tx:
@@ -143,6 +147,8 @@ async def _reuse_match(
     fingerprint = await fingerprint_of(state.pipeline.jobs[job.job_id], task, context, state)
     if fingerprint is None:
         return ReuseMatch()
+    if context.subject.event is EventKind.BISECT:  # Its trials share builds, but with nobody else.
+        fingerprint += context.subject.key
     if task.purpose is Purpose.BASELINE_BUILD:
         usable_until = context.clock() + ARTIFACT_MARGIN_SECONDS
         async with context.store.transaction() as tx:

@@ -65,3 +65,4 @@ class Priority(IntEnum):
     MERGE_QUEUE = 0
     LABELLED = 1
     NORMAL = 2
+    BISECTION = 3

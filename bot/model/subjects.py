@@ -46,6 +46,8 @@ class EventKind(StrEnum):
     MANUAL = "workflow_dispatch"
     ACTIONS = "actions"
     """A run in Actions, whose jobs Flopgate's machines serve. It writes no check of its own."""
+    BISECT = "bisect"
+    """A bisection, whose runs are its trials. It writes no check."""
 
     @property
     def guards_merging(self) -> bool:
@@ -185,7 +187,7 @@ class PullRequestSubject(_BaseSubject):
 
 
 class RefSubject(_BaseSubject):
-    """A push, a merge group, a schedule, a manual start or a run in Actions, on one commit."""
+    """A push, a merge group, a schedule, a manual start, a run in Actions or a bisection."""
 
     event: Literal[
         EventKind.PUSH,
@@ -193,6 +195,7 @@ class RefSubject(_BaseSubject):
         EventKind.SCHEDULE,
         EventKind.MANUAL,
         EventKind.ACTIONS,
+        EventKind.BISECT,
     ]
     ref_event: RefEvent
 

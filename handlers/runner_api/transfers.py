@@ -8,7 +8,7 @@ from aiohttp import web
 from bot import protocol
 from bot.engine.background.retention import delete_due_archives
 from bot.engine.services import Services
-from bot.model import Attempt, RefSubject
+from bot.model import Attempt, EventKind, RefSubject
 from bot.protocol import CHECKSUM_HEADER, MAX_ARCHIVE_BYTES, ArtifactRef, Task
 from bot.store.blobs.base import CHUNK_BYTES, ChecksumError, TooLargeError, verified
 from bot.store.database import Transaction
@@ -125,7 +125,9 @@ async def _scopes(tx: Transaction, attempt: Attempt) -> list[str]:
     run = await tx.runs.get(attempt.run_id)
     subject = await tx.subjects.get(run.subject_id)
     own = f"pull:{subject.key}"
-    if isinstance(subject, RefSubject):
+    if subject.event is EventKind.BISECT:
+        own = f"bisect:{subject.key}"
+    elif isinstance(subject, RefSubject):
         own = f"branch:{subject.ref_event.branch}"
     return [own, f"branch:{run.spec.base_branch}", f"branch:{subject.repository.default_branch}"]
 

@@ -86,6 +86,8 @@ class PageQueries(Queries):
             found = found.where(column.in_(values))
         if wanted.event is None:
             found = found.where(runs.c.event != EventKind.ACTIONS)
+        if wanted.event is None and wanted.branch:  # A trial is no news of its branch.
+            found = found.where(runs.c.event != EventKind.BISECT)
         if wanted.sha:
             found = found.where(runs.c.head_sha.between(wanted.sha, wanted.sha.ljust(64, "f")))
         if wanted.pull:

@@ -105,6 +105,7 @@ class Runs(Queries):
             .add_columns(subjects.c.ref_event)
             .join(subjects)
             .where(subjects.c.repository_id == repository_id, runs.c.head_sha == sha)
+            .where(subjects.c.event != EventKind.BISECT)
         )
         return await self._all(CommitReport, found.order_by(runs.c.id))
 
