@@ -7,7 +7,17 @@ from handlers import metrics, webhook
 from handlers.api.routes import api_routes
 from handlers.common import SERVICES, unavailable
 from handlers.event_batcher import EventBatcher
-from handlers.pages import artifacts, assets, fleet, forms, repository, runs, sign_in, trends
+from handlers.pages import (
+    artifacts,
+    assets,
+    bisect,
+    fleet,
+    forms,
+    repository,
+    runs,
+    sign_in,
+    trends,
+)
 from handlers.pages import attempts as attempt_pages
 from handlers.pages.viewers import VIEWERS, ViewerResolver
 from handlers.runner_api import actions, attempts, transfers
@@ -18,7 +28,7 @@ def make_app(services: Services) -> web.Application:
     app[SERVICES], app[webhook.BATCHER] = services, EventBatcher(services)
     app[VIEWERS] = ViewerResolver()
     pages = artifacts, assets, attempt_pages, fleet, forms, repository, runs, sign_in, trends
-    for module in (webhook, actions, attempts, transfers, metrics, *pages):
+    for module in (webhook, actions, attempts, transfers, metrics, bisect, *pages):
         app.add_routes(module.routes)
     app.add_routes(api_routes())
     app.router.add_get("/healthz", health)

@@ -18,6 +18,7 @@ COMMANDS = {
     "audit": ("access", "Print the latest commands and operators' changes, as JSON lines."),
     "backup": ("backup", "Copy the database, logs and artifacts to FOLDER, while the server runs."),
     "bench": ("bench", "Compare the working tree's speed with a commit's, by running COMMAND."),
+    "bisect": ("bisect", "Find the commit of the default branch that broke or slowed JOB."),
     "check": ("check", "Report every mistake in a pipeline file, by line."),
     "compare": ("results", "Judge head's benchmark results against base's."),
     "completion": ("completion", "Print a script that completes commands and options in a shell."),

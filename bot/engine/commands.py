@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from bot.engine.bisection.pull_requests import stop_bisections, with_plan
+from bot.engine.bisection.starting import start_bisection
 from bot.engine.live_state import LiveState
 from bot.engine.permissions import PermissionResolver
 from bot.engine.run_state import load_run_state
@@ -38,6 +40,7 @@ async def apply_command(
         steps_of(command.words, state.pipeline) if command.source == "comment" else [command.words]
     )
     effects = [effect for words in steps if (effect := authorise_and_interpret(words, request))]
+    effects = [await with_plan(effect, context, request) for effect in effects]
 
     labels = [label for effect in effects for label in effect.labels]
     if live.pull:
@@ -158,6 +161,10 @@ async def _apply_effect(
     for job in effect.cancel:
         if not job.served:
             await _cancel(tx, run_id, job, cancelled, now)
+    if effect.stops_bisections and (pull := request.state.snapshot.pull):
+        await stop_bisections(tx, context, pull, cancelled.reason)
+    if effect.bisection:
+        await start_bisection(tx, effect.bisection, now)
     await apply_to_served_runs(tx, request.state, effect, now)
     await tx.runs.set_options(run_id, with_effect((await tx.runs.get(run_id)).options, effect))
 

@@ -3,6 +3,8 @@
 from bot.engine.actions.workflow_jobs import next_poll, sync_workflow_runs
 from bot.engine.apply import decide_and_apply
 from bot.engine.autofix import autofix
+from bot.engine.bisection.pull_requests import stop_unwanted_bisections
+from bot.engine.bisection.reconcile import reconcile_bisection
 from bot.engine.commands import apply_command, ignore_commands
 from bot.engine.live_state import LiveState, StaleReadError, fetch_live_state, live_state_of
 from bot.engine.permissions import PermissionResolver
@@ -31,6 +33,8 @@ async def reconcile(subject_id: int, services: Services) -> float | None:
         commands = await tx.command_events.pending(subject_id)
     if context.subject.event is EventKind.ACTIONS:
         return await reconcile_served_run(context, commands)
+    if context.subject.event is EventKind.BISECT:
+        return await reconcile_bisection(context)
     cached_read = context.subject.cached_read
     if (
         cached_read
@@ -89,6 +93,7 @@ async def _from_github(context: ReconcileContext, commands: list[CommandEvent]) 
         await ignore_commands(commands, context, live.head_sha)
         await sync_workflow_runs(context, seen=set())
     await tell_served_runs(context, live)
+    await stop_unwanted_bisections(context, live)
     return report
 
 

@@ -111,6 +111,20 @@ class Contents:
         found = await self.client.get(schemas.ComparisonJson, url, per_page=1, page=2)
         return found.merge_base_commit.sha
 
+    async def parents_between(
+        self, base_sha: str, head_sha: str, limit: int
+    ) -> dict[str, list[str]] | None:
+        """The parents of each commit that the head has and the base lacks; None past the limit."""
+        url, total = f"{self.path}/compare/{base_sha}...{head_sha}", 0
+        parents: dict[str, list[str]] = {}
+        async for page in self.client.pages(schemas.ComparedCommitsJson, url):
+            if (total := page.total_commits) > limit:
+                return None
+            parents |= {each.sha: [parent.sha for parent in each.parents] for each in page.commits}
+        if len(parents) != total:  # A commit that is left out would be taken for the base's.
+            raise GitHubError(f"only {len(parents)} of {total} commits were listed")
+        return parents
+
     async def first_parent(self, sha: str) -> str | None:
         """From the git database, which works out no diff."""
         url = f"{self.path}/git/commits/{sha}"

@@ -179,6 +179,11 @@ class GitCommitJson(Hashed):
     parents: list[Hashed]
 
 
+class ComparedCommitsJson(BaseModel):
+    total_commits: int
+    commits: list[GitCommitJson]
+
+
 class CommitJson(GitCommitJson):
     message: str = Field(validation_alias=AliasPath("commit", "message"))
     tree: Sha = Field(validation_alias=AliasPath("commit", "tree", "sha"))

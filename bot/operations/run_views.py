@@ -3,6 +3,8 @@
 from pydantic import BaseModel
 
 from bot.model import Attempt, EventKind, JobState, JobSummary, Repository, Verdict
+from bot.model.bisections import pull_of_ref
+from bot.policy.bisection.view import BisectionView, view_of
 from bot.policy.jobs.keys import AttemptHistory
 from bot.protocol import Annotation, Step
 from bot.results.junit import CaseOutcome, JunitCase, TestReport
@@ -78,6 +80,8 @@ class RunDetails(BaseModel):
     run_seconds: float
     problems: list[Annotation]
     """The mistakes in an invalid pipeline file."""
+    bisection: BisectionView | None = None
+    """The one that this run is a trial of."""
 
 
 class RunList(BaseModel):
@@ -115,6 +119,7 @@ async def run_details(
     finished = has_stopped or (record.verdict.completed and not going)
     shown = [attempt for job in jobs for attempt in job.attempts]
     is_invalid = record.verdict is Verdict.INVALID and record.reports
+    is_trial = record.event is EventKind.BISECT
     return RunDetails(
         run=run_view(record, repository),
         jobs=jobs,
@@ -122,6 +127,7 @@ async def run_details(
         queued_seconds=sum(attempt.queued_seconds(now) for attempt in shown),
         run_seconds=sum(attempt.run_seconds(now) for attempt in shown),
         problems=record.reports[-1].annotations if is_invalid else [],
+        bisection=view_of(await tx.bisections.get(record.subject_id)) if is_trial else None,
     )
 
 
@@ -140,6 +146,10 @@ def run_view(record: RunRecord, repository: Repository) -> RunView:
     if record.event is EventKind.ACTIONS:
         title = "Jobs of a run in Actions"
         subject, subject_url = f"Actions run {record.key}", f"{home}/actions/runs/{record.key}"
+    if record.event is EventKind.BISECT:
+        title = f"Trial of {record.head_sha[:7]}"
+        if number := pull_of_ref(subject):
+            subject, subject_url = f"#{number}", f"{home}/pull/{number}"
     return RunView(
         id=record.id,
         repository=repository.full_name,

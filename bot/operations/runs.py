@@ -21,12 +21,15 @@ from bot.operations.base import (
 from bot.operations.endpoints import operation
 from bot.operations.run_views import RunDetails, RunList, run_details, run_list
 from bot.policy.jobs.needs import UNSUCCESSFUL
+from bot.render import wording
 from bot.store.database import Transaction
 from bot.store.queries.api_tokens import Role
 from bot.store.queries.pages import PullNumber, RunFilter, RunRecord, ShaPrefix
 
 LAST_ID = 2**31 - 1
 MAX_LISTED_RUNS = 200
+AN_OPERATOR = "an operator"
+"""Checks and pages show it, where a name would pass for a GitHub login."""
 
 
 @operation("GET /runs", Role.READ)
@@ -60,14 +63,19 @@ async def show_run(server: Server, by: Operator, run_id: int) -> RunDetails:
 
 @operation("POST /runs/{run_id}/cancel", Role.OPERATE)
 async def cancel_run(server: Server, by: Operator, run_id: int) -> None:
-    """Cancels a run's unfinished jobs."""
+    """Cancels a run's unfinished jobs. Any run of a bisection stands for all of it."""
     async with server.store.transaction() as tx:
         run = await _current_run(tx, by, run_id)
-        going = any(each.is_active for each in await tx.attempts.of_run(run_id))
-        going |= run.has_commands or any(job.state.pending for job in run.jobs)
-        if (run.reports or run.jobs) and not going:
-            raise OperationError(f"Run {run_id} has no jobs left to cancel.")
-        await _give_command(tx, run, ["cancel-ci"], server.clock())
+        if run.event is EventKind.BISECT:
+            reason = wording("cancelled_by", actor=AN_OPERATOR)
+            if not await tx.bisections.stop(run.subject_id, reason, server.clock()):
+                raise OperationError(f"The bisection of run {run_id} has ended.")
+        else:
+            going = any(each.is_active for each in await tx.attempts.of_run(run_id))
+            going |= run.has_commands or any(job.state.pending for job in run.jobs)
+            if (run.reports or run.jobs) and not going:
+                raise OperationError(f"Run {run_id} has no jobs left to cancel.")
+            await _give_command(tx, run, ["cancel-ci"], server.clock())
         await audit(tx, by, "cancel-run", f"run {run_id}", run.head_sha, run.repository_id)
 
 
@@ -83,6 +91,8 @@ async def rerun_run(server: Server, by: Operator, run_id: int, jobs: Sequence[st
             raise OperationError(
                 f"Run {run_id} belongs to Actions. Rerun its commit's run instead."
             )
+        if run.event is EventKind.BISECT:
+            raise OperationError(f"Run {run_id} belongs to a bisection. Start another instead.")
         names = [job.name for glob in jobs for job in _finished_jobs(run, glob)]
         if not (names or run.has_commands):
             _require_default_rerun(run)
@@ -141,7 +151,7 @@ async def _give_command(tx: Transaction, run: RunRecord, words: list[str], now: 
     command = CommandEvent(
         key=f"operator:{uuid4().hex}",
         source="operator",
-        actor="an operator",  # The check shows it, and a name there would pass for a GitHub login.
+        actor=AN_OPERATOR,
         words=words,
         stamped_at=now,
         received_at=now,

@@ -1,4 +1,4 @@
-"""Starts a manual run. It is the one operation that asks GitHub."""
+"""Starts a manual run."""
 
 from collections.abc import Sequence
 from uuid import uuid4

@@ -8,6 +8,8 @@ BUILT_IN_NAMES = (
     "rerun-group",
     "rerun-all-ci",
     "cancel-ci",
+    "bisect",
+    "cancel-bisect",
     "override-ci",
     "ci-help",
 )

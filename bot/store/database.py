@@ -20,6 +20,7 @@ from bot.store.queries.api_tokens import ApiTokens
 from bot.store.queries.attempts import Attempts
 from bot.store.queries.audit import AuditLog
 from bot.store.queries.base import advisory_lock
+from bot.store.queries.bisections import Bisections
 from bot.store.queries.caches import Caches
 from bot.store.queries.commands import CommandEvents
 from bot.store.queries.dispatches import Dispatches
@@ -49,6 +50,7 @@ class Transaction:
         self.api_tokens = ApiTokens(connection)
         self.attempts = Attempts(connection)
         self.audit_log = AuditLog(connection)
+        self.bisections = Bisections(connection)
         self.branch_statuses = BranchStatuses(connection)
         self.caches = Caches(connection)
         self.destinations = Destinations(connection)

@@ -36,6 +36,7 @@ from bot.model import (
     RunSpec,
     WorkflowRun,
 )
+from bot.model.bisections import BisectionPlan, Trial
 from bot.model.gpu_records import GpuRecord
 from bot.model.notifications import BranchStatus, Message, NotificationEvent
 from bot.model.resources import AntiAffinity, ResourceRequest
@@ -338,6 +339,15 @@ served_jobs = table(
     required("seen_at", Double),
     required("changed_at", Double),
     required("rerun_requested", Boolean, default=False),
+)
+
+bisections = table(
+    "bisections",
+    subject_id(primary_key=True),
+    required("plan", JsonColumn(BisectionPlan)),
+    required("trials", JsonColumn(list[Trial])),
+    Column("stopped", TextColumn),
+    required("going", Boolean),
 )
 
 dispatch_locks = table(

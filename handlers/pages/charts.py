@@ -15,6 +15,7 @@ LEAST_SPAN = 0.1
 class Step:
     x: float
     since: Point
+    previous: Point
     before: float
     after: float
     verdict: str
@@ -60,7 +61,14 @@ def plot(series: ChartSeries, full_size: bool) -> Plot:
         unit,
         [(x(place), points[place]) for place in named],
         [
-            Step(x(place - 0.5), points[place], old, new, _verdict(new > old, series.better))
+            Step(
+                x(place - 0.5),
+                points[place],
+                points[place - 1],
+                old,
+                new,
+                _verdict(new > old, series.better),
+            )
             for place, old, new in steps_in(values)
         ],
     )

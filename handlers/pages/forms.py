@@ -58,8 +58,8 @@ async def cancel_or_rerun(request: PageRequest) -> web.Response:
     services, form = request.services, await _posted(request)
     async with services.store.transaction() as tx:
         run, repository = await run_in_path(request, tx)
-    by = await _writer(request, repository)
-    with _as_page_errors():
+    by = await writer_of(request, repository)
+    with as_page_errors():
         if request.http.match_info["action"] == "cancel":
             await cancel_run(services, by, run.id)
         else:
@@ -72,7 +72,7 @@ async def cancel_or_rerun(request: PageRequest) -> web.Response:
 @page
 async def start_form(request: PageRequest) -> web.Response:
     repository = repository_in_path(request)
-    await _writer(request, repository)
+    await writer_of(request, repository)
     return await _show_start_form(request, repository, request.query(Form))
 
 
@@ -80,11 +80,11 @@ async def start_form(request: PageRequest) -> web.Response:
 @page
 async def start(request: PageRequest) -> web.Response:
     form, repository = await _posted(request), repository_in_path(request)
-    services, by = request.services, await _writer(request, repository)
+    services, by = request.services, await writer_of(request, repository)
     if form.load:
         return await _show_start_form(request, repository, form)
     try:
-        with _as_page_errors():
+        with as_page_errors():
             name = repository.full_name
             run = await start_run(services, by, name, form.ref, form.jobs, form.inputs)
     except PageError as error:
@@ -100,7 +100,7 @@ async def _show_start_form(
     ref = form.ref or repository.default_branch
     shown = StartPage(repository=repository.full_name, ref=ref, chosen_jobs=form.jobs)
     try:
-        with _as_page_errors():
+        with as_page_errors():
             contents = request.services.github.api(repository).contents
             shown.sha, pipeline = await pipeline_of_ref(contents, ref, await contents.tip(ref))
         shown.jobs, shown.inputs = list(pipeline.jobs), pipeline.inputs
@@ -115,6 +115,14 @@ async def _show_start_form(
 
 
 async def _posted(request: PageRequest) -> Form:
+    pairs = await posted_fields(request)
+    fields = dict(pairs)  # The last counts, so that a ticked box overrides its hidden field.
+    inputs = {k.removeprefix(INPUT_PREFIX): fields[k] for k in fields if k.startswith(INPUT_PREFIX)}
+    jobs = [value for name, value in pairs if name == "job"]
+    return validated(Form, {**fields, "jobs": jobs, "inputs": inputs})
+
+
+async def posted_fields(request: PageRequest) -> list[tuple[str, str]]:
     """The fields of a form that one of these pages sent, for this very session."""
     headers, own = request.http.headers, URL(request.services.settings.public_url).origin()
     same_site = headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
@@ -126,12 +134,9 @@ async def _posted(request: PageRequest) -> Form:
     except web.HTTPRequestEntityTooLarge as error:
         raise PageError(413, f"A form may have at most {MAX_FORM_BYTES:,} bytes.") from error
     pairs = parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
-    fields = dict(pairs)  # The last counts, so that a ticked box overrides its hidden field.
-    if not compare_digest(fields.get("csrf", "").encode(), expected.encode()):
+    if not compare_digest(dict(pairs).get("csrf", "").encode(), expected.encode()):
         raise PageError(403, "The form is not of this sign-in. Reload its page, and try again.")
-    inputs = {k.removeprefix(INPUT_PREFIX): fields[k] for k in fields if k.startswith(INPUT_PREFIX)}
-    jobs = [value for name, value in pairs if name == "job"]
-    return validated(Form, {**fields, "jobs": jobs, "inputs": inputs})
+    return pairs
 
 
 def _session(request: PageRequest) -> Session:
@@ -140,10 +145,10 @@ def _session(request: PageRequest) -> Session:
     return request.viewer.session
 
 
-async def _writer(request: PageRequest, repository: Repository) -> Operator:
+async def writer_of(request: PageRequest, repository: Repository) -> Operator:
     """Nothing of this is remembered, so a right or a sign-in that was revoked ends at once."""
     github, name = request.services.github, repository.full_name
-    with _as_page_errors():
+    with as_page_errors():
         try:
             login = await github.users.login(_session(request).token)
         except GitHubError as error:
@@ -157,7 +162,7 @@ async def _writer(request: PageRequest, repository: Repository) -> Operator:
 
 
 @contextmanager
-def _as_page_errors() -> Iterator[None]:
+def as_page_errors() -> Iterator[None]:
     try:
         yield
     except OperationError as error:

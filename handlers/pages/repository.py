@@ -35,6 +35,8 @@ class BrokenJobView(BaseModel):
     first_run_id: int
     first_sha: str
     latest_run_id: int
+    is_own_job: bool
+    """It is a job of the pipeline file, and not an Actions job or a mistake in that file."""
 
 
 class BranchView(BaseModel):
@@ -123,6 +125,7 @@ def _view(repository: Repository, history: History, shown: int) -> BranchView:
             first_run_id=each.first.id,
             first_sha=each.first.ref_event.sha,
             latest_run_id=each.latest.id,
+            is_own_job=not (each.job.actions_url or each.job.job_id.startswith("(")),
         )
         for each in health.broken
     ]

@@ -4,6 +4,7 @@ from aiohttp import web
 from pydantic import BaseModel, Field
 
 from bot.model import EventKind, Repository, Verdict
+from bot.operations.bisections import BISECTED_EVENTS
 from bot.operations.run_views import run_details, run_list
 from bot.operations.runs import LAST_ID
 from bot.store.database import Transaction
@@ -39,7 +40,10 @@ async def one_run(request: PageRequest) -> web.Response:
     attempts = [attempt for job in details.jobs for attempt in job.attempts]
     longest = max([1, *(each.queued_seconds(now) + each.run_seconds(now) for each in attempts)])
     extras = {"graph": job_graph(details.jobs), "has_commands": record.has_commands}
-    return request.show("run", details, longest_seconds=longest, **extras)
+    on_default = record.event in BISECTED_EVENTS and record.branch == repository.default_branch
+    return request.show(
+        "run", details, on_default_branch=on_default, longest_seconds=longest, **extras
+    )
 
 
 async def run_in_path(request: PageRequest, tx: Transaction) -> tuple[RunRecord, Repository]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bot.model import CommandEvent, Inputs, Override, PlannedJob
+from bot.model.bisections import BisectionPlan, Target
 from bot.pipeline.schema import Permissions
 from bot.policy.commands.permissions import Actor
 from bot.policy.run_state import RunState
@@ -46,6 +47,10 @@ class CommandEffect:
     overrides: dict[str, Override] = field(default_factory=dict)
     chosen_tests: list[str] = field(default_factory=list)
     new_run: bool = False
+    bisect: Target | None = None
+    bisection: BisectionPlan | None = None
+    """Made from `bisect`, once GitHub has listed the commits."""
+    stops_bisections: bool = False
 
 
 class RefusalError(Exception):

@@ -60,23 +60,25 @@ def rerun_clicked(request: CommandRequest, _: list[str]) -> CommandEffect:
 
 def cancel(request: CommandRequest, arguments: list[str]) -> CommandEffect:
     chosen = _named_jobs(arguments, request.jobs) or request.jobs
-    _require_same_head(request, -WEBHOOK_DELAY_SECONDS)
-    return CommandEffect(cancel=[job for job in chosen if job.state.pending])
+    require_same_head(request, -WEBHOOK_DELAY_SECONDS)
+    is_all = not arguments and request.command_event.source == "comment"
+    pending = [job for job in chosen if job.state.pending]
+    return CommandEffect(cancel=pending, stops_bisections=is_all)
 
 
 def override(request: CommandRequest, arguments: list[str]) -> CommandEffect:
-    jobs, reason = _take_jobs(arguments, request.jobs) if arguments else ([], [])
+    jobs, reason = take_jobs(arguments, request.jobs) if arguments else ([], [])
     if not reason:
         raise RefusalError("usage", usage="/override-ci <job> <reason>")
     failed = [job for job in jobs if job.state is JobState.FAILED or job.withdrawable]
     if not failed:
         raise RefusalError("not_failed", job=jobs[0].name)
-    _require_same_head(request, quiet_seconds=0)
+    require_same_head(request, quiet_seconds=0)
     accept = partial(Override, by=request.actor.login, reason=" ".join(reason))
     return CommandEffect(overrides={job.key: accept(withdraws=job.withdrawable) for job in failed})
 
 
-def _require_same_head(request: CommandRequest, quiet_seconds: float) -> None:
+def require_same_head(request: CommandRequest, quiet_seconds: float) -> None:
     """A button and a review are on one commit; a plain comment is about the head of its time."""
     command_event, subject = request.command_event, request.state.snapshot.subject
     stood = command_event.source != "comment" or head_stood_before(
@@ -96,12 +98,22 @@ def rerun_test(request: CommandRequest, arguments: list[str]) -> CommandEffect:
     if len(request.state.run.options.chosen_tests) >= MAX_CHOICES:
         raise RefusalError("too_many", what="choices", limit=MAX_CHOICES)
     for test in tests:
-        if not _TEST.fullmatch(test) or ".." in test.split("::")[0].split("/"):
+        if not _is_test_name(test):
             raise RefusalError("bad_test", test=test)
         if not _is_declared(test, declared):
             paths = [path for chosen in declared for path in chosen.paths]
             raise RefusalError("unknown_test", test=test, paths=paths)
     return CommandEffect(chosen_tests=tests)
+
+
+def as_chosen_test(name: str, declared: ChosenTests) -> str | None:
+    """The argument with which a job's `rerun-test` runs that test, if it may."""
+    test = _as_path(name, [declared])
+    return test if _is_test_name(test) and _is_declared(test, [declared]) else None
+
+
+def _is_test_name(test: str) -> bool:
+    return bool(_TEST.fullmatch(test)) and ".." not in test.split("::")[0].split("/")
 
 
 def _is_declared(test: str, declared: list[ChosenTests]) -> bool:
@@ -134,12 +146,12 @@ def rerun_group(request: CommandRequest, arguments: list[str]) -> CommandEffect:
 def _named_jobs(words: list[str], jobs: list[PlannedJob]) -> list[PlannedJob]:
     named: dict[str, PlannedJob] = {}
     while words:
-        found, words = _take_jobs(words, jobs)
+        found, words = take_jobs(words, jobs)
         named |= {job.key: job for job in found}
     return list(named.values())
 
 
-def _take_jobs(words: list[str], jobs: list[PlannedJob]) -> tuple[list[PlannedJob], list[str]]:
+def take_jobs(words: list[str], jobs: list[PlannedJob]) -> tuple[list[PlannedJob], list[str]]:
     """The jobs that the first words name, and the other words. A name may hold spaces."""
     for count in range(len(words), 0, -1):
         name = " ".join(words[:count]).strip("`'\"")

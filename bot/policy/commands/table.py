@@ -7,7 +7,7 @@ from functools import partial
 
 from bot.pipeline.command_names import gate_command_name
 from bot.pipeline.schema import Pipeline
-from bot.policy.commands import gate_commands, job_commands
+from bot.policy.commands import bisect_commands, gate_commands, job_commands
 from bot.policy.commands.effects import CommandEffect, CommandRequest, RefusalError, Reply
 from bot.policy.commands.permissions import Permission
 from bot.policy.pipeline_source import pipeline_of
@@ -39,6 +39,8 @@ BUILT_IN = [
     Command("rerun-group", "<group>...", Permission.CHOOSE_TESTS, job_commands.rerun_group),
     Command("rerun-all-ci", "", Permission.RERUN, job_commands.rerun_all),
     Command("cancel-ci", "[job or glob]...", Permission.OWN_RUN, job_commands.cancel),
+    Command("bisect", "<job> [test or case]", Permission.CHOOSE_TESTS, bisect_commands.bisect),
+    Command("cancel-bisect", "", Permission.OWN_RUN, bisect_commands.cancel_bisect),
     Command("override-ci", "<job> <reason>", Permission.OVERRIDE, job_commands.override),
     Command("ci-help", "", Permission.ASK, _help),
 ]
