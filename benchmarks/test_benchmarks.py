@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 from scipy import stats
 
-from benchmarks import fleet_day, replay
+from benchmarks import bisect_runs, fleet_day, replay, triton_bisect
 from benchmarks.faults.oracle import DOUBLED, GREEN, SHARED, Oracle
 from benchmarks.faults.served.oracle import UNADMITTED, ServedOracle
 from benchmarks.rules import RULES, two_sided_p
@@ -33,6 +33,21 @@ def test_the_simulated_day_prints_a_row_for_each_load():
     result = CliRunner().invoke(fleet_day.main, ["--days", "1", "--load", "0.3"])
     assert result.exit_code == 0
     assert result.output.splitlines()[-1].startswith("| 30% |")
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_the_search_meets_its_target():
+    assert CliRunner().invoke(bisect_runs.main).exit_code == 0
+
+
+@pytest.mark.slow
+@pytest.mark.long
+@pytest.mark.timeout(900)
+async def test_bisect_names_the_one_commit_of_eight_that_slowed_a_cpu_benchmark(tmp_path):
+    comment, slowed = await triton_bisect.bisect_slowdown(tmp_path, on_cpu=True)
+
+    assert f"first bad commit is {slowed}" in comment
 
 
 def test_the_oracle_objects_to_each_thing_that_must_not_happen(tmp_path):

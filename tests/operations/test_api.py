@@ -27,6 +27,7 @@ READ = [
 ]
 OPERATE = [
     "start_run",
+    "bisect_branch",
     "cancel_run",
     "rerun_run",
     "pause_repository",
@@ -57,6 +58,7 @@ async def stored(world):
 async def test_every_operation_does_as_the_description_says(idle_repo):
     repo, name = idle_repo, idle_repo.access.repo
     await repo.start_runner(gpus=2)
+    before = await repo.push({})
     sha = await repo.configure(pipeline(BUILD, job("rocm", runs_on="[amd]")))
     api, token = await DescribedApi.of(repo), await api_token(repo)
 
@@ -82,6 +84,8 @@ async def test_every_operation_does_as_the_description_says(idle_repo):
     assert b"built\n" in gzip.decompress(await ok("read_artifacts", attempt_id=attempt["id"]))
     assert (await ok("show_history", repo=name))["series"] == []
     assert (await ok("show_usage", days=1))["gpu_hours"] == 0
+    trial = await ok("bisect_branch", repo=name, job="rocm", good=before)
+    assert (await ok("show_run", run_id=trial["id"]))["bisection"]["bad"] == sha
 
     assert await ok("quarantine_gpus", runner="box", gpus=["1"]) == ["sim-1"]
     assert await ok("drain_runner", runner="box", reason="A new driver.") in (0, 1)
