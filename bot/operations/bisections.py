@@ -92,7 +92,7 @@ class _Branch:
         """Any other commit that GitHub has may be a fork's, which must not get the secrets."""
         name = self.repository.default_branch
         tip = await self.contents.tip(name)
-        found = None if ".." in ref else await self.contents.commit(ref)
+        found = await self.contents.commit(ref)
         diff = await self.contents.diff(tip, found.sha) if tip and found else None
         if not (found and diff and diff.merge_base == found.sha):
             raise InvalidArgumentError(argument, f"{ref} is no commit of {name}")

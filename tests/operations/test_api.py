@@ -137,6 +137,7 @@ async def test_a_wrong_or_weak_token_is_told_why_and_changes_nothing(repo):
     before = await stored(repo)
     known = {"repo": name, "run_id": 1, "attempt_id": attempt_id, "runner": "box", "name": "admin"}
     known |= {"value": "dummy", "role": "admin", "url": "json://127.0.0.1:1", "number": 1}
+    known |= {"job": "build"}
 
     for operation_id, (_, _, operation) in api.operations.items():
         body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})

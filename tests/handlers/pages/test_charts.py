@@ -1,6 +1,8 @@
 """The plot of changes and the history chart. The figures are made up."""
 
 import random
+import re
+from html import unescape
 from types import SimpleNamespace
 
 import pytest
@@ -99,6 +101,22 @@ def test_any_history_stays_inside_its_chart(values):
 
     assert all(0 <= x <= 100 and 0 <= y <= 100 for x, y, _ in drawn.marks)
     assert len({label for _, label in drawn.ticks}) == len(drawn.ticks)
+
+
+def test_a_step_for_the_worse_has_a_button_that_bisects_the_commits_at_it():
+    series = history(levels((8, 1e-4), (8, 2e-4), (8, 1e-4)), name="gemm & norm")
+    job = MeasuringJob(repository="acme/kernels", branch="main", job="kernels")
+    page = History(jobs=[job], shown=job, series=[series])
+    viewer = SimpleNamespace(login=None, unconfirmed=False, repositories={})
+    frame = {"here": URL("/"), "root": "", "now": 0, "version": "", "return_to": "/"}
+    values = {"page": page, "plot": plot, "full_size": True, "offers_sign_in": True}
+
+    text = render("pages/history.html.j2", viewer=viewer, **frame, **values)
+
+    [link] = [URL(unescape(each)) for each in re.findall(r'href="([^"]*)">Bisect', text)]
+    good, bad = (point.sha for point in series.points[7:9])
+    assert link.path == "/repos/acme/kernels/bisect"
+    assert link.query == {"job": "kernels", "only": "gemm & norm", "good": good, "bad": bad}
 
 
 async def show(tab, template, name, **values):
