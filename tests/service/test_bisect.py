@@ -86,7 +86,6 @@ async def rows(repo, *columns):
         return (await connection.execute(select(*columns))).all()
 
 
-@pytest.mark.core
 async def test_it_names_the_commit_in_one_comment_with_the_heads_jobs_and_no_check(repo):
     legs = "{matrix: {gpu: [a, b]}, fail-fast: false}"
     script = f"test ${{{{ matrix.gpu }}}} = b || exit 0\n{TEST}"
@@ -110,6 +109,7 @@ async def test_it_names_the_commit_in_one_comment_with_the_heads_jobs_and_no_che
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_commits_that_do_not_build_are_stepped_over_and_other_checks_are_not_awaited(repo):
     build = job("build", "test ! -e typo\ntouch dist", artifacts="[dist]")
     test = job("test", f"test -e dist\n{TEST}", needs="[lint, build]")
@@ -163,6 +163,7 @@ async def test_one_test_is_found_among_other_failures_though_the_base_lacks_it(r
 
 
 @pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.usefixtures("shell_benchmarks")
 async def test_a_case_is_compared_with_one_build_of_the_start_which_no_verdict_reuses(repo):
     def times(gemm, norm):
@@ -190,6 +191,7 @@ async def test_a_case_is_compared_with_one_build_of_the_start_which_no_verdict_r
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_a_forks_range_runs_only_once_it_is_named_and_approves_nothing_else(repo):
     script = f"{TEST.replace('SHA$', 'SHA$KEY$')}"
     await repo.configure(pipeline(job("test", script, env="{KEY: '${{ secrets.KEY }}'}")))
@@ -216,6 +218,7 @@ async def test_a_forks_range_runs_only_once_it_is_named_and_approves_nothing_els
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_it_goes_on_through_a_restart_and_a_forced_push_and_may_name_a_merge(repo):
     await repo.configure(pipeline(job("test", HELD)))
     pr = await repo.open_pull_request({"a": ""})
@@ -239,6 +242,7 @@ async def test_it_goes_on_through_a_restart_and_a_forced_push_and_may_name_a_mer
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_it_waits_behind_other_jobs_and_stops_when_it_is_told_to_or_not_wanted(idle_repo):
     repo = idle_repo
     await repo.start_runner()
@@ -362,6 +366,7 @@ async def test_a_failed_nightly_is_bisected_as_it_ran_and_leaves_no_trace_on_the
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_a_button_bisects_the_default_branch_and_no_commit_outside_it(repo):
     project = "/repos/acme/kernels"
     good = await repo.configure(
