@@ -70,7 +70,8 @@ class TrialResult(Value):
     case: CaseResult | None = None
     """The benchmark case that it goes by, compared with the range's start."""
     tests_run: int = 0
-    """By the JUnit report that it goes by."""
+    failures: int = 0
+    """Both are from the JUnit reports in which it found the test failed."""
 
 
 class Trial(Value):

@@ -64,20 +64,24 @@ def _by_test(
     ran = sum(_report(each).ran for each in attempts)
     failed = list(filter(_steps_failed, attempts))
     if any(failures_named(each, test) for each in attempts):
-        return _result(Finding.BAD, "test_failed").model_copy(update={"tests_run": ran})
-    if not failed:
-        return _result(Finding.GOOD, "test_passed")
-    reports = list(map(_report, failed))
-    if target.runs_alone and not (first.tests_run if first else ran):  # It writes no report.
+        counts = {"tests_run": ran, "failures": max(len(_report(e).failed) for e in attempts)}
+        return _result(Finding.BAD, "test_failed").model_copy(update=counts)
+    if failed and target.runs_alone and not (first.tests_run if first else ran):  # No report.
         return _result(Finding.BAD, "job_failed", attempt=failed[0])
-    if target.runs_alone:
-        is_clear = all(map(_lacks_the_test, failed))
-    else:  # A run that stopped at an earlier failure may never have reached the test.
-        went_as_far = ran >= (first.tests_run if first else 0)
-        is_clear = went_as_far and all(report.failed and report.clears(test) for report in reports)
-    if is_clear:
-        return _result(Finding.GOOD, "test_passed")
-    return _result(Finding.SKIPPED, "test_not_reached", attempt=failed[0])
+    for each in failed:
+        if not (_lacks_the_test(each) if target.runs_alone else _clears(each, test, ran, first)):
+            return _result(Finding.SKIPPED, "test_not_reached", attempt=each)
+    return _result(Finding.GOOD, "test_passed")
+
+
+def _clears(attempt: Attempt, test: str, ran: int, first: TrialResult | None) -> bool:
+    """A suite may stop at other failures. It has not if the bad end's went on after as many."""
+    report = _report(attempt)
+    if not (report.failed and report.clears(test)):
+        return False
+    if first is None or ran >= first.tests_run:
+        return True
+    return report.ran > len(report.failed) and len(report.failed) < first.failures
 
 
 def _lacks_the_test(attempt: Attempt) -> bool:

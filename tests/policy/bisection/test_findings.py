@@ -85,6 +85,18 @@ def test_another_failure_is_good_only_if_the_test_was_surely_reached(name, resul
 
 
 @pytest.mark.parametrize(
+    ("result", "expected"),
+    [
+        (failed("old", passed=2), "good"),
+        (failed("old", "other", passed=2), "skipped"),
+        (failed("tests.test_unimportable", passed=0), "skipped"),
+    ],
+)
+def test_fewer_tests_are_enough_if_the_suite_is_seen_to_go_on_after_failures(result, expected):
+    assert finding(failed("old", TEST), result, test=TEST) == expected
+
+
+@pytest.mark.parametrize(
     ("first", "result", "expected"),
     [
         (failed(TEST, passed=0), failed(passed=0), "good"),
