@@ -289,6 +289,36 @@ async def test_it_waits_behind_other_jobs_and_stops_when_it_is_told_to_or_not_wa
         assert await queue() == []
 
 
+@pytest.mark.slow
+@pytest.mark.long
+async def test_a_long_range_keeps_its_image_and_stops_once_forks_are_shut_out(repo):
+    go_on = repo.folder / "go-on"
+    script = f"""note "$FLOPGATE_SHA$FLOPGATE_BISECT"
+until test -z "$FLOPGATE_BISECT" -o -e {go_on}; do sleep 0.02; done
+test -e bug -o ! -e number || hold
+test ! -e bug"""
+    await repo.configure(pipeline(job("test", script), top="permissions: {forks: label}"))
+    pr, shas = await pull_of(repo, *[{}] * 104, BUG, by="outsider")
+    await pr.check("action_required")
+    await pr.command(f"/ok-to-test {pr.sha}")
+    await pr.check("failure")
+    assert await pr.command("/bisect test") == "+1"
+    await repo.noted(f"{pr.sha}true")
+    async with repo.services.store.transaction() as tx:
+        await tx.runs.pin_image(2, "cuda:latest", "cuda@sha256:1")
+    go_on.touch()
+    await repo.noted(f"{shas[51]}true")
+
+    await repo.configure(pipeline(job("test"), top="permissions: {forks: never}"))
+    repo.release()
+
+    comment = await answer(pr)
+    assert "no longer runs commits from forks" in comment
+    assert "| 52 of 105 | good |" in comment
+    pins = await rows(repo, *tables.image_pins.c["run_id", "digest"])
+    assert {(run, "cuda@sha256:1") for run in (2, 3, 4)} <= set(pins)
+
+
 async def test_what_cannot_be_bisected_is_refused_with_the_cause(repo):
     jobs = (
         job("test", "false", gate="ci"),
