@@ -348,6 +348,7 @@ async def test_what_cannot_be_bisected_is_refused_with_the_cause(repo):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_a_failed_nightly_is_bisected_as_it_ran_and_leaves_no_trace_on_the_branch(repo):
     due = datetime.now(UTC) + timedelta(hours=2)
     entry = f"{{cron: '{due.minute} {due.hour} * * *', gates: [extra], inputs: {{arch: mi300}}}}"
