@@ -64,7 +64,9 @@ def commands_of(pipeline: Pipeline) -> dict[str, Command]:
         name, opens = gate_command_name(label), partial(gate_commands.open_gate, label)
         arguments = "[sha] [input=value]..."
         table[name] = Command(name, arguments, Permission.OPEN_GATES, opens, gate.labels)
-    return table | {command.name: command for command in BUILT_IN}
+    # These came after the first release, in which a gate's label could have their names.
+    taken = table.keys() & {"bisect", "cancel-bisect"}
+    return table | {command.name: command for command in BUILT_IN if command.name not in taken}
 
 
 def steps_of(words: list[str], pipeline: Pipeline) -> list[list[str]]:
