@@ -18,7 +18,7 @@ import click
 from bot.cli.process import log_to_stderr
 from bot.devtools.sandbox.client import Project, open_project
 from bot.devtools.sandbox.environment import open_sandbox
-from bot.pipeline.matrix import MAX_LEGS
+from bot.pipeline.fields import MAX_LEGS
 from bot.pipeline.schema import PIPELINE_PATH
 
 CHAINED_JOBS = 39

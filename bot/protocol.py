@@ -14,7 +14,7 @@ from bot.pipeline.expressions import references
 from bot.pipeline.expressions.analysis import ContextPath
 from bot.pipeline.spec import Capability, DefaultsSpec, JobSpec
 from bot.results import Comparison, Measurement
-from bot.results.junit import TestReport
+from bot.results.junit import MAX_REPORTED_TESTS, TestReport
 from bot.results.model import CaseNoise
 
 PREFIX = "/runner/v1"
@@ -28,6 +28,8 @@ MAX_TIME_STAMPS = 1000
 MAX_RESULT_BYTES = 24 * 2**20
 MAX_ARCHIVE_BYTES = 20 * 2**30
 MAX_SLOTS = 1024
+MAX_LISTED_TESTS = 200_000
+LONGEST_TEST_MILLISECONDS = 10**10
 MAX_CACHE_NAME_CHARACTERS = 512
 STORE_IS_FULL = 424
 """The status for an archive that does not fit. Not 507: runners repeat a request after any 5xx."""
@@ -133,6 +135,45 @@ class ActionsTask(Message):
     """It has no GPUs, and is only to end a job that may not run, with the reason in its log."""
 
 
+class Shard(Message):
+    """Which part of a leg's tests a task runs."""
+
+    number: int
+    """From 1."""
+    count: int
+    times_id: int | None = None
+    """The stored times by which all shards of the leg split its tests."""
+
+
+TestKey = Annotated[str, Field(pattern="^[0-9a-f]{12}$")]
+"""A digest of one line of `shards.list`."""
+Milliseconds = Annotated[int, Field(ge=0, le=LONGEST_TEST_MILLISECONDS)]
+
+
+class TestHistory(Message):
+    """What a shard goes by. The times decide which tests it has; the rest only their order."""
+
+    __test__ = False  # pytest would go by its name.
+
+    times: dict[TestKey, Milliseconds] = Field(default_factory=dict)
+    failed: list[TestKey] = Field(default_factory=list)
+    """On the pull request's last commit."""
+    changed: list[str] = Field(default_factory=list)
+
+
+class ShardReport(Message):
+    """How a shard has split the list."""
+
+    split: str = Field(max_length=64)
+    """A digest of every shard's tests."""
+    listed: NonNegativeInt
+    failed: list[TestKey] = Field(default_factory=list, max_length=MAX_REPORTED_TESTS)
+    times: dict[TestKey, Milliseconds | None] = Field(
+        default_factory=dict, max_length=MAX_LISTED_TESTS
+    )
+    """Every listed test, with its time if this shard took it. They are not stored with a result."""
+
+
 class Task(Message):
     """One leg of a job, as it is stored in the queue and sent to a runner. It holds no secret."""
 
@@ -160,6 +201,7 @@ class Task(Message):
     timeout_seconds: float
     actions: ActionsTask | None = None
     """If set, the task has no steps of its own."""
+    shard: Shard | None = None
 
     @property
     def references(self) -> set[ContextPath]:
@@ -188,6 +230,7 @@ class Assignment(Message):
     """Named by the job, but unset or closed to forks. They are empty."""
     noise: list[CaseNoise] = Field(default_factory=list)
     """What earlier runs of a benchmark on these GPU models showed."""
+    test_history: TestHistory = TestHistory()
 
 
 class GitToken(Message):
@@ -337,6 +380,7 @@ class Result(Message):
     """The head's median for each case and metric."""
     changes: Changes | None = None
     tests: TestReport | None = None
+    shard: ShardReport | None = None
     health: Health | None = None
     """The probe after the job, or the one before it that kept it from starting."""
     declined: bool = False

@@ -17,7 +17,7 @@ def page(name):
     return (ROOT / "docs" / name).read_text()
 
 
-@pytest.mark.parametrize("name", ["pipeline.md", "from-actions.md", "recipes.md"])
+@pytest.mark.parametrize("name", ["pipeline.md", "from-actions.md", "recipes.md", "shards.md"])
 def test_every_whole_file_on_the_page_is_valid(name):
     files = re.findall(r"```yaml\n(version:.*?)```", page(name), re.DOTALL)
     assert files

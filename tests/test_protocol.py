@@ -15,6 +15,7 @@ from tests.support.needs import ROOT
 
 FILES = {
     "every key": FULL,
+    "shards": with_job("shards: {count: 2, list: ls tests}"),
     "bare baselines": with_job("benchmark: {run: a, results: b, against: [base, latest-tag]}"),
     **{file.parent.name: file.read_text() for file in ROOT.glob("examples/*/flopgate.yml")},
 }
@@ -36,8 +37,8 @@ FIRST_RELEASE = """
 SERVER_ONLY = """
     benchmark.against benchmark.against.latest-tag benchmark.against.ref benchmark.fail-on check
     continue-on-error forks gate gpus if name needs paths paths-ignore rerun-test.groups
-    rerun-workflows retries reuse runs-on strategy strategy.fail-fast strategy.matrix
-    strategy.max-parallel timeout-minutes wait-for with workflow
+    rerun-workflows retries reuse runs-on shards.count shards.minutes strategy strategy.fail-fast
+    strategy.matrix strategy.max-parallel timeout-minutes wait-for with workflow
 """
 
 
@@ -62,6 +63,7 @@ def keys_of(model):
 @pytest.mark.parametrize("name", FILES)
 def test_a_runner_reads_each_job_as_it_was_written(name):
     left_out = {"benchmark": {"against", "fail_on"}, "rerun_test": {"groups"}}
+    left_out["shards"] = {"count", "minutes"}
     for job in load(FILES[name]).jobs.values():
         sent = task_of().model_copy(update={"job": JobSpec.model_validate(job)}).model_dump_json()
 
@@ -80,13 +82,14 @@ def test_a_key_of_the_file_is_sent_unless_only_the_server_reads_it():
 
 
 def test_every_key_that_the_first_runners_lack_is_a_capability():
-    assert keys_of(JobSpec) == {*FIRST_RELEASE.split(), *CAPABILITIES}
+    assert keys_of(JobSpec) == {*FIRST_RELEASE.split(), *CAPABILITIES, "shards.list"}
 
 
 def test_a_task_requires_the_capabilities_that_its_job_uses():
     assert task_of("artifacts: {paths: logs, when: success}").requires == ()
     assert task_of("artifacts: {paths: logs, when: always}").requires == ("artifacts.when",)
     assert task_of("cache: {path: a, key: b, restore-keys: c}").requires == ("cache.restore-keys",)
+    assert task_of("shards: {count: 2, list: ls}").requires == ("shards",)
 
 
 @pytest.mark.parametrize("later", [{"requires": ["steps.uses"]}, {"spec_version": 2}])

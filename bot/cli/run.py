@@ -15,6 +15,7 @@ from bot.cli.common import input_option
 from bot.cli.process import log_to_stderr, run_until_signalled
 from bot.model import Enqueue, PlannedJob, Start
 from bot.pipeline.schema import PIPELINE_PATH, Pipeline, Trigger, Triggers
+from bot.pipeline.shards import without_shard
 from bot.policy.jobs import dry_run
 from bot.policy.jobs.decide import decide
 from bot.policy.run_state import RunState
@@ -46,8 +47,10 @@ def run(
 ) -> None:
     """Run JOB, and the jobs it needs, on a copy of the working tree.
 
-    JOB is a job's id, or a name as the check shows it.
+    JOB is a job's id, or a name as the check shows it. A job with shards runs as one, with all of
+    its tests.
     """
+    job = without_shard(job)
     log_to_stderr(logging.WARNING)
     checkout = LocalCheckout.here()
     pipeline = _for_every_job(read_pipeline(file or str(checkout.root / PIPELINE_PATH)))
@@ -74,7 +77,14 @@ def run(
 def _for_every_job(pipeline: Pipeline) -> Pipeline:
     """The run is taken for a pull request's, which need not be what the job is meant for."""
     trigger = (pipeline.on.pull_request or Trigger()).model_copy(update={"jobs": None})
-    return pipeline.model_copy(update={"on": Triggers(pull_request=trigger)})
+    # Only the server has the times that say which tests a shard had.
+    jobs = {
+        job_id: job.model_copy(update={"shards": job.shards.model_copy(update={"count": 1})})
+        for job_id, job in pipeline.jobs.items()
+        if job.shards
+    }
+    changes = {"on": Triggers(pull_request=trigger), "jobs": pipeline.jobs | jobs}
+    return pipeline.model_copy(update=changes)
 
 
 def _is_named(wanted: str, status: PlannedJob) -> bool:

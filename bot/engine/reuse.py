@@ -129,6 +129,7 @@ def _baseline_inputs(job: Job, task: Task) -> JsonValue:
             **dict.fromkeys(("repository_id", "fork", "env", "defaults", "runs_on"), True),
             "contexts": {"matrix", "inputs", "needs"},
             "side": {"sha", "artifacts"},
+            "shard": True,
         },
     )
 

@@ -47,7 +47,10 @@ async def load_run_state(
             else []
         )
     await parse_in_thread(run.spec.base_file, run.spec.head_file)
-    pipeline = _usable_pipeline(run)
+    pipeline, test_times = _usable_pipeline(run), []
+    if any(job.shards for job in pipeline.jobs.values()):
+        async with context.store.transaction() as tx:
+            test_times = await tx.shards.pinned(run.id)
     served = [each for each in on_head if counts_for(each, subject)]
     snapshot = Snapshot(
         subject, pull, trusted=True, pause=pause, actions=actions, served_runs=served
@@ -64,9 +67,8 @@ async def load_run_state(
     notices = list(dict.fromkeys(resolver.problems))
     if run.spec.fork and PIPELINE_PATH in (run.spec.changed or []):
         notices.append(wording("fork_edit_ignored", path=PIPELINE_PATH))
-    return RunState(
-        replace(snapshot, notices=notices), pipeline, run, attempts, context.clock(), earlier
-    )
+    snapshot = replace(snapshot, notices=notices)
+    return RunState(snapshot, pipeline, run, attempts, context.clock(), earlier, test_times)
 
 
 def _usable_pipeline(run: Run) -> Pipeline:

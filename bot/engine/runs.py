@@ -41,7 +41,27 @@ async def create_run(
 ) -> Run:
     subject = context.subject
     author = subject.ref_event.actor if isinstance(subject, RefSubject) else live.author
-    return await tx.runs.create(subject.id, spec, author, context.clock())
+    run = await tx.runs.create(subject.id, spec, author, context.clock())
+    await pin_test_times(tx, subject.repository.id, run)
+    return run
+
+
+async def pin_test_times(tx: Transaction, repository_id: int, run: Run) -> None:
+    """Fixes which tests each shard of a new run gets.
+
+    Failures and overrides belong to the commit, so a new run of it keeps the split. A job with
+    `reuse` keeps it across commits too, or no shard would ever be the same again.
+    """
+    pipeline = pipeline_of(run.spec)
+    jobs = pipeline.jobs if isinstance(pipeline, Pipeline) else {}
+    if not any(job.shards for job in jobs.values()):
+        return
+    *earlier, _ = await tx.runs.with_jobs_of(run.subject_id, run.spec)
+    for job_id in (job_id for job_id, job in jobs.items() if job.shards):
+        if earlier:
+            await tx.shards.pin_again(run.id, job_id, earlier[-1].id)
+        elif not (jobs[job_id].reuse and await tx.shards.pin_as_before(run, job_id)):
+            await tx.shards.pin_newest(run.id, job_id, repository_id)
 
 
 async def fetch_run_spec(context: ReconcileContext, live: LiveState) -> RunSpec | None:

@@ -13,6 +13,7 @@ from bot.fleet.noise import noise_history
 from bot.fleet.placements import PlacementCache, host_of
 from bot.fleet.quarantine import add_strikes, blockers, record_probe, record_result
 from bot.fleet.scheduler import Placement, still_fits
+from bot.fleet.shards import history_for, note_test_times, without_test_times
 from bot.model import Attempt, Phase, Runner
 from bot.policy.jobs.needs import whole_task
 from bot.protocol import Assignment, Gpu, Health, Offer, Outcome, Purpose, Result
@@ -126,7 +127,7 @@ class LeaseService:
         if result.outcome is Outcome.CANCELLED and not attempt.jit_runner:
             # Had the server cancelled it, this would come too late. So the machine gave up.
             result = result.model_copy(update={"outcome": Outcome.MACHINE_FAULT})
-        now = self.clock()
+        now, report, result = self.clock(), result.shard, without_test_times(result)
         async with self.store.transaction() as tx:
             # One transaction, so that no GPU is ever free with its last probe unrecorded.
             assert attempt.runner
@@ -141,6 +142,8 @@ class LeaseService:
                 await tx.subjects.wake_run(attempt.run_id, now, github_changed=bool(result.changes))
             if passed := counts and result.outcome is Outcome.PASSED:
                 await _note_duration(tx, attempt, now)
+            if counts and report:
+                await note_test_times(tx, attempt, report, now)
         if passed:
             await add_strikes(self.store, attempt, now)
         self._notify()
@@ -212,6 +215,7 @@ class LeaseService:
             secrets=secrets,
             withheld_secrets=[name for name in task.secret_names if name not in secrets],
             noise=await noise_history(tx, attempt, gpus),
+            test_history=await history_for(tx, attempt),
         )
 
     async def _fault(self, tx: Transaction, attempt: Attempt, reason: str) -> None:

@@ -42,6 +42,7 @@ from bot.model.runs import (
     Override,
     Pause,
     Phase,
+    PinnedTimes,
     Run,
     Runner,
     RunOptions,

@@ -82,6 +82,16 @@ class Run(Value):
     """What became of a job's changes, once that is settled."""
 
 
+class PinnedTimes(Value):
+    """A summary of the test times of one leg, as they were when a run began."""
+
+    id: int
+    job_id: str
+    leg_key: str
+    seconds: float
+    longest: float
+
+
 class Phase(StrEnum):
     """The state of an attempt."""
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from bot.engine.live_state import live_state_of
 from bot.engine.pipeline_files import pipeline_at
-from bot.engine.runs import fetch_run_spec
+from bot.engine.runs import fetch_run_spec, pin_test_times
 from bot.engine.services import ReconcileContext, Services
 from bot.github.client import GitHubError
 from bot.github.contents import Contents
@@ -65,6 +65,7 @@ async def start_run(
         subject_id = await tx.subjects.find(found.id, EventKind.MANUAL, key)
         assert subject_id
         run = await tx.runs.create(subject_id, spec, event.actor, now)
+        await pin_test_times(tx, found.id, run)
         what, detail = " ".join(["start-run", *jobs]), f"{event.branch} at {event.sha}"
         await audit(tx, by, what, f"{EventKind.MANUAL} {key}", detail, found.id)
     return StartedRun(id=run.id, sha=event.sha, url=f"{services.settings.public_url}/runs/{run.id}")

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StrictBo
 
 from bot.pipeline.fields import (
     MAX_GPUS,
+    MAX_LEGS,
     Count,
     Env,
     Expression,
@@ -72,7 +73,7 @@ class Strategy(Section):
     ] = None
     """Lists of values, `include` and `exclude`. The job runs once for each combination."""
     fail_fast: Flag = True
-    """Cancel the other legs when one fails."""
+    """Cancel the other legs and shards when one fails."""
     max_parallel: Count | None = None
     """The most legs that run at once."""
 
@@ -207,6 +208,18 @@ class ChosenTests(Section):
     """Names that stand for lists of tests."""
 
 
+class Shards(Section):
+    count: Annotated[
+        Annotated[int, Field(ge=1, le=MAX_LEGS)] | Literal["auto"],
+        expecting(f"a whole number from 1 to {MAX_LEGS}, or `auto`"),
+    ]
+    """How many jobs share the tests. With `auto`, as many as `minutes` takes."""
+    list_: NonEmptyText
+    """A script that prints one test file or test id a line."""
+    minutes: Minutes = 10.0
+    """With `count: auto`, how long the tests of one shard should take."""
+
+
 _WrittenContainer = Annotated[
     Container, shorthand("image"), ShortForm(lambda full: full["properties"]["image"])
 ]
@@ -289,6 +302,8 @@ class Job(Section):
     """Files that are kept, and restored into the jobs that need this one."""
     junit: InsidePaths = Field(default_factory=list)
     """JUnit XML reports that the steps write."""
+    shards: Shards | None = None
+    """Split the tests over several jobs. Each finds its own in `FLOPGATE_TESTS_FILE`."""
     rerun_test: ChosenTests | None = None
     """How `/rerun-test` runs single tests in this job."""
     autofix: Autofix | None = None

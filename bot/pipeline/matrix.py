@@ -12,10 +12,11 @@ from pydantic import JsonValue
 from bot.pipeline.expressions import ExpressionError, Scope, as_text, references, render, resolve
 from bot.pipeline.expressions.parser import OPEN
 from bot.pipeline.expressions.values import members
+from bot.pipeline.fields import MAX_LEGS
 from bot.pipeline.job import Job
 from bot.pipeline.messages import quoted, suggestion
+from bot.pipeline.shards import fewest_shards
 
-MAX_LEGS = 256
 MAX_LEGS_BEFORE_EXCLUDE = 4096
 MAX_NAME_CHARACTERS = 200
 RULES = ("include", "exclude")
@@ -49,7 +50,18 @@ def legs(job_id: str, job: Job, scope: Scope) -> list[Leg]:
         names = _names(job_id, job, scope, found)
     except ExpressionError as error:
         raise MatrixError(str(error)) from None
+    size_with_shards(job, len(found))
     return [replace(leg, name=name) for name, leg in zip(names, found, strict=True)]
+
+
+def size_with_shards(job: Job, leg_count: int) -> int:
+    """The fewest shards that so many legs have. Raises if they are too many."""
+    if (size := leg_count * fewest_shards(job)) > MAX_LEGS:
+        raise MatrixError(
+            f"The matrix's {leg_count} legs have {size:,} shards, and the limit is {MAX_LEGS}. "
+            "Lower `shards.count`, or split the job."
+        )
+    return size
 
 
 def strategy_context(job: Job, index: int, total: int) -> Values:

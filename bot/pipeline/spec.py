@@ -19,6 +19,7 @@ JobCapability = Literal[
     "benchmark.interleave",
     "cache.restore-keys",
     "container.ports",
+    "shards",
 ]
 Capability = Literal[JobCapability, "actions-runners"]
 """A key that the first release's runners do not know."""
@@ -103,6 +104,10 @@ class ChosenTestsSpec(Spec):
     run: str
 
 
+class ShardsSpec(Spec):
+    list_: str
+
+
 class BenchmarkSpec(ScriptSpec):
     run: str = ""
     results: list[str]
@@ -128,6 +133,7 @@ class JobSpec(Spec):
     outputs: dict[str, str] = Field(default_factory=dict)
     artifacts: ArtifactsSpec | None = None
     junit: list[str] = Field(default_factory=list)
+    shards: ShardsSpec | None = None
     rerun_test: ChosenTestsSpec | None = None
     autofix: AutofixSpec | None = None
     benchmark: BenchmarkSpec | None = None

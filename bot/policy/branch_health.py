@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bot.model import JobState, JobSummary, RefEvent, Value, Verdict
+from bot.pipeline.shards import without_shard
 from bot.policy.jobs.verdict import verdict_of
 
 BranchState = Literal["passing", "failing", "unknown"]
@@ -102,8 +103,11 @@ def health_of(newest_first: Sequence[BranchRun], tip: str | None = None) -> Bran
 
 
 def identity_of(job: JobSummary) -> str:
-    """Its name, since a key changes with a matrix value. Two workflows can share a name, though."""
-    return job.ref.key if job.actions_url else job.name
+    """Its name, since a key changes with a matrix value. Two workflows can share a name, though.
+
+    Shards share theirs, since a test moves from one to another.
+    """
+    return job.ref.key if job.actions_url else without_shard(job.name)
 
 
 def with_failures_of(identities: Collection[str], run: BranchRun) -> BranchRun:
@@ -172,8 +176,10 @@ def _has_result(job: JobSummary) -> bool:
 
 
 def _row_of(wanted: JobSummary, jobs: list[JobSummary]) -> JobSummary | None:
+    """Of shards, one that has not passed if there is any."""
     identity = identity_of(wanted)
-    return next((job for job in jobs if identity_of(job) == identity), None)
+    rows = (job for job in jobs if identity_of(job) == identity)
+    return min(rows, key=lambda job: job.state.accepted, default=None)
 
 
 def _switched_off(broken: BrokenJob, run: BranchRun) -> bool:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pydantic import JsonValue
 
-from bot.model import Attempt, EventKind, Inputs, Run, Snapshot
+from bot.model import Attempt, EventKind, Inputs, PinnedTimes, Run, Snapshot
 from bot.model.resources import Priority
 from bot.pipeline.schema import Pipeline, Trigger
 from bot.pipeline.spec import Capability, DefaultsSpec, JobSpec
@@ -28,6 +28,7 @@ class RunState:
     now: float
     earlier: Sequence[Attempt] = ()
     """Those of earlier runs with the same commit, base branch and jobs. Their failures count."""
+    test_times: Sequence[PinnedTimes] = ()
 
     @cached_property
     def effective_trigger(self) -> EffectiveTrigger:

@@ -2,12 +2,13 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from bot.model import Attempt, PlannedJob
 from bot.pipeline.inputs import input_values
 from bot.pipeline.schema import Pipeline
+from bot.policy.jobs.keys import shard_count
 from bot.protocol import Annotation, Outcome
 from bot.results.junit import JunitCase, TestReport
 
@@ -73,6 +74,22 @@ def findings_of(
     ]
 
 
+def shard_findings(
+    failure: Attempt,
+    same_commit: Sequence[Attempt],
+    base: Sequence[Attempt],
+    flakes: Mapping[str, int],
+) -> list[TestFinding]:
+    """`base` has the last try of each of the leg's shards there. Any of them may have the test."""
+    judged = [each for each in base if is_judged(each)]
+    is_whole = bool(judged) and len(judged) == shard_count(judged[0].ref.key)
+    worst = min(judged, key=lambda each: each.outcome is Outcome.PASSED, default=None)
+    return [
+        finding if is_whole or finding.on_base == "fails" else replace(finding, on_base=None)
+        for finding in findings_of(failure, same_commit, worst, flakes, judged)
+    ]
+
+
 def flaky_tests(same_commit: Sequence[Attempt]) -> list[str]:
     """Those that failed and passed, in one attempt or in two. The job as a whole is ""."""
     across = [
@@ -110,6 +127,10 @@ def _report(attempt: Attempt) -> TestReport:
     return (attempt.result and attempt.result.tests) or TestReport()
 
 
+def _split(attempt: Attempt) -> str | None:
+    return attempt.result.shard.split if attempt.result and attempt.result.shard else None
+
+
 def _failures(attempt: Attempt) -> list[JunitCase]:
     if not is_judged(attempt) or attempt.outcome is Outcome.PASSED:
         return []
@@ -117,6 +138,8 @@ def _failures(attempt: Attempt) -> list[JunitCase]:
 
 
 def _passed(case: JunitCase, failure: Attempt, other: Attempt) -> bool:
+    if _split(failure) and _split(failure) != _split(other):  # The shard had other tests then.
+        return False
     if case is WHOLE_JOB:
         return other.outcome is Outcome.PASSED
     # A run that stopped at an earlier failure may never have reached this test.

@@ -22,6 +22,7 @@ CaseOutcome = Literal["failed", "flaky", "passed", "skipped"]
 _WORST_FIRST: tuple[CaseOutcome, ...] = ("failed", "flaky", "passed", "skipped")
 _FILE_AND_LINE = re.compile(r"^([\w./+-]+\.\w+):(\d{1,9})\b", re.MULTILINE)
 _NAMED_SUITES = 5
+_SECONDS = re.compile(r"(\d{1,9}(\.\d*)?|\.\d+)([eE][+-]?\d\d?)?", re.ASCII)
 _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding=["'](?!(?i:utf))([\w-]+)""")
 # Colour codes and control characters: raw, as references, or as pytest spells them.
 _NOT_XML = re.compile(
@@ -83,6 +84,16 @@ class TestReport(BaseModel):
 
 
 @dataclass(frozen=True)
+class TimedCase:
+    """One try of a test, with its time if the report has one."""
+
+    names: tuple[str, ...]
+    """Its class and name, then its file, its suites and the report's name, as they are written."""
+    seconds: float | None
+    failed: bool
+
+
+@dataclass(frozen=True)
 class _Listed:
     """A test, with its suites and its file."""
 
@@ -118,16 +129,32 @@ def read_tests(data: bytes, name: str) -> list[JunitCase]:
     return _with_unique_names(_read(data, name, str))
 
 
-def _read(data: bytes, file: str, mask: Mask) -> list[_Listed]:
+def read_times(data: bytes, file: str) -> Iterator[TimedCase]:
+    """One for each try of a test."""
+    for element, suite, suites in _tests_in(_root(data, file, str)):
+        name = "::".join(filter(None, [element.get("classname"), element.get("name")]))
+        places = [element.get("file") or suite.get("file"), *reversed(suites), file]
+        text = element.get("time", "").strip()  # Surefire writes 1,234.5, and some locales 1,5.
+        time = _SECONDS.fullmatch(text.replace(",", "" if "." in text else "."))
+        failed = _outcome(element)[0] == "failed"
+        yield TimedCase((name, *filter(None, places)), float(time[0]) if time else None, failed)
+
+
+def _root(data: bytes, file: str, mask: Mask) -> Element:
     if len(data) > MAX_JUNIT_BYTES:
         raise ResultsError(f"{file}: a JUnit report may have at most {MAX_JUNIT_BYTES:,} bytes")
     try:
-        root = ElementTree.fromstring(_NOT_XML.sub("", _decode(data)))
+        root: Element = ElementTree.fromstring(_NOT_XML.sub("", _decode(data)))
     except (ParseError, DefusedXmlException, ValueError) as error:
         raise ResultsError(f"{file}: this is not well-formed, plain XML ({error})") from error
     if root.tag not in ("testsuites", "testsuite", "testcase", "testrun"):
         tag = shortened(mask(root.tag), 50)
         raise ResultsError(f"{file}: this is no JUnit report; its root is <{tag}>")
+    return root
+
+
+def _read(data: bytes, file: str, mask: Mask) -> list[_Listed]:
+    root = _root(data, file, mask)
     tries: dict[tuple[tuple[str, ...], str], list[JunitCase]] = defaultdict(list)
     names: dict[tuple[str, ...], UniqueNames] = defaultdict(UniqueNames)
     for element, suite, suites in _tests_in(root):

@@ -39,6 +39,7 @@ from bot.store.queries.runners import Runners
 from bot.store.queries.runs import Runs
 from bot.store.queries.secrets import Secrets
 from bot.store.queries.served_runs import ServedRuns
+from bot.store.queries.shards import ShardHistory
 from bot.store.queries.subjects import Subjects
 
 
@@ -70,6 +71,7 @@ class Transaction:
         self.runs = Runs(connection)
         self.secrets = Secrets(connection)
         self.served_runs = ServedRuns(connection)
+        self.shards = ShardHistory(connection)
         self.github_writes = GitHubWrites(connection)
         self.subjects = Subjects(connection)
         self.metrics = MetricQueries(connection)

@@ -370,6 +370,26 @@ flakes = table(
     Column("job_key", TextColumn),
 )
 
+test_times = table(
+    "test_times",
+    # A row never changes. A leg's newest one has its present times.
+    Column("id", Integer, primary_key=True),
+    repository_id(),
+    required("job_id", TextColumn),
+    required("leg_key", TextColumn),
+    required("recorded_at", Double),
+    required("seconds", Double),
+    required("longest", Double),
+    required("times", JsonColumn(dict[str, int], if_unreadable=dict)),
+    Index("ix_test_times_leg", "repository_id", "job_id", "leg_key"),
+)
+
+test_time_pins = table(
+    "test_time_pins",
+    Column("run_id", Integer, ForeignKey("runs.id"), primary_key=True),
+    Column("times_id", Integer, ForeignKey("test_times.id"), primary_key=True, index=True),
+)
+
 image_pins = table(
     "image_pins",
     Column("run_id", Integer, ForeignKey("runs.id"), primary_key=True),

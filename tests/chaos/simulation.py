@@ -13,6 +13,7 @@ from bot.devtools.fake_github import model
 from bot.devtools.sandbox.client import SandboxError
 from bot.engine.background.worker import process_due_subjects
 from bot.engine.services import open_services
+from bot.pipeline.spec import CAPABILITIES
 from bot.protocol import Offer, Outcome, Result
 from bot.settings import Settings
 from handlers.app import make_app
@@ -163,7 +164,9 @@ class Simulation:
 
 def offer_of(holding, slots=9):
     kinds = dict.fromkeys(["containers", "host_jobs", "fork_host_jobs"], True)
-    return Offer(labels=["box"], gpus=[], slots=slots, holding=holding, **kinds)
+    return Offer(
+        labels=["box"], gpus=[], slots=slots, holding=holding, capabilities=CAPABILITIES, **kinds
+    )
 
 
 @asynccontextmanager

@@ -3,6 +3,7 @@
 import json
 from random import Random
 
+from bot.protocol import ShardReport
 from tests.verdict_model import reference
 from tests.verdict_model.pipelines import LABELS, LEG_LISTS, draw_base, file_of
 from tests.verdict_model.reference import Commit, Result, Situation
@@ -122,7 +123,9 @@ class History:
         now, (attempt, task) = self.situation, claimed
         serial, contexts = len(now.results), task.contexts
         outputs = {"legs": json.dumps(legs), f"serial-{serial}": "yes"}
-        if not self.product.finish(attempt, passed, outputs):
+        listed = "other" if legs == LEG_LISTS[-1] else "usual"
+        shard = task.shard and ShardReport(split=listed, listed=9)
+        if not self.product.finish(attempt, passed, outputs=outputs, shard=shard):
             return
         assert task.side.sha == now.commit.sha, "a result for an older commit was taken"
         job, needs = now.job(contexts["github"]["job"]), contexts["needs"]
@@ -137,8 +140,9 @@ class History:
             job.id,
             contexts["matrix"].get("leg"),
             contexts["inputs"]["big"] and now.reads_big(job),
+            task.shard and task.shard.number,
         )
-        result = Result(serial, now.commit, leg, told, passed, legs)
+        result = Result(serial, now.commit, leg, told, passed, legs, listed)
         self._was_needed(result)
         now.results.append(result)
 

@@ -60,9 +60,9 @@ class InMemory:
             self._change(attempt.id, phase=Phase.RUNNING)
         return [(attempt.id, attempt.task) for attempt in queued]
 
-    def finish(self, attempt_id, passed, outputs):
+    def finish(self, attempt_id, passed, **reported):
         outcome = Outcome.PASSED if passed else Outcome.FAILED
-        if counts := self._end(attempt_id, Result(outcome=outcome, outputs=outputs)):
+        if counts := self._end(attempt_id, Result(outcome=outcome, **reported)):
             self._settle()
         return counts
 

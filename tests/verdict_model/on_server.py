@@ -45,8 +45,8 @@ class OnServer:
     def claim(self):
         return self.wait(self._claim())
 
-    def finish(self, attempt_id, passed, outputs):
-        result = Result(outcome=Outcome.PASSED if passed else Outcome.FAILED, outputs=outputs)
+    def finish(self, attempt_id, passed, **reported):
+        result = Result(outcome=Outcome.PASSED if passed else Outcome.FAILED, **reported)
         return self._run(self.services.fleet.finish(self.held.pop(attempt_id), result))
 
     def check(self):

@@ -32,6 +32,7 @@ class Job:
     only_src: bool = False
     reuse: bool = False
     retries: int = 0
+    shards: int = 0
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def draw_jobs(random):
     jobs = []
     for number in range(random.randint(2, 4)):
         needs = [job for job in jobs if one_in(2)]
-        plain = [job.id for job in needs if not (job.legs or job.legs_from)]
+        plain = [job.id for job in needs if not (job.legs or job.legs_from or job.shards)]
         legs_from = plain[0] if plain and one_in(2) else None
         legs = ("a", "b") if not legs_from and one_in(4) else ()
         conditions = [None] * 5 + ["big", "slow"] + ["always", "always", "failure", "always slow"]
@@ -73,6 +74,7 @@ def draw_jobs(random):
                 only_src=one_in(3),
                 reuse=one_in(3),
                 retries=int(one_in(8)),
+                shards=2 * one_in(4),
             )
         )
     return tuple(jobs)
@@ -107,7 +109,8 @@ def _written(job):
         "gate": job.gate,
         "needs": job.needs,
         "if": CONDITIONS.get(job.condition),
-        "strategy": legs and {"matrix": {"leg": legs}, "fail-fast": job.fail_fast},
+        "strategy": {"fail-fast": job.fail_fast} | ({"matrix": {"leg": legs}} if legs else {}),
+        "shards": job.shards and {"count": job.shards, "list": "./list"},
         "continue-on-error": by_leg or job.may_fail,
         "env": {name: _expression(source) for name, source in env.items() if source},
         "paths": job.only_src and ["src/**"],

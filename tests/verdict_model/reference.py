@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tests.verdict_model.pipelines import Base
 
-TRIGGER = ("on.pull_request.jobs", None, False)
+TRIGGER = ("on.pull_request.jobs", None, False, None)
 
 
 class Commit(NamedTuple):
@@ -25,11 +25,13 @@ class Result(NamedTuple):
     serial: int
     commit: Commit
     leg: tuple
-    """The job's id, the matrix value, and whether `big` is set and bears on the job."""
+    """The job's id, the matrix value, whether `big` is set and bears on the job, and the shard."""
     told: tuple
     """The results of its needs, their serial numbers, and the label `slow` if it reads that."""
     passed: bool
     legs: list
+    listed: str
+    """Which list of tests it saw, if it is a shard."""
 
 
 class Leg(NamedTuple):
@@ -88,13 +90,17 @@ def _with_input(situation, big):
         apart = big and situation.reads_big(job)
         values = _matrix(job, needs)
         if values is None:
-            whole = (job.id, None, apart)
+            whole = (job.id, None, apart, None)
             state = obstacle or ("passed" if whole in situation.overridden else "failed")
             legs = [Leg(whole, state)]
         else:
-            legs = [_leg(situation, job, (job.id, v, apart), obstacle, needs) for v in values]
+            shards = range(1, job.shards + 1) or [None]
+            ids = [(job.id, value, apart, shard) for value in values for shard in shards]
+            legs = [_leg(situation, job, leg_id, obstacle, needs) for leg_id in ids]
         if job.fail_fast and not obstacle:
             legs = _failing_fast(situation, legs)
+        if job.shards and not obstacle:
+            legs = [_unless_lists_differ(situation, job, leg, legs) for leg in legs]
         done[job.id] = legs
         yield from legs
         if values is not None or obstacle != "missing":
@@ -111,6 +117,17 @@ def _failing_fast(situation, legs):
     if any(leg not in rerun for leg in failed):
         due += rerun
     return [Leg(leg.id, "cancelled") if leg in due else leg for leg in legs]
+
+
+def _unless_lists_differ(situation, job, shard, legs):
+    """Shards that saw different lists are no evidence that every test ran."""
+    seen = {leg.result.listed for leg in legs if leg.result and leg.id[:3] == shard.id[:3]}
+    is_void = shard.result and len(seen) > 1 and not _is_excused(situation, job, shard.id)
+    return shard._replace(state="failed") if is_void else shard
+
+
+def _is_excused(situation, job, leg_id):
+    return job.may_fail in (True, leg_id[1]) or leg_id in situation.overridden
 
 
 def _obstacles(situation, big):
@@ -170,7 +187,7 @@ def _matrix(job, needs):
 
 def _leg(situation, job, leg_id, obstacle, needs):
     last = situation.last(leg_id)
-    excused = job.may_fail in (True, leg_id[1]) or leg_id in situation.overridden
+    excused = _is_excused(situation, job, leg_id)
     if obstacle in ("missing", "blocked"):
         return Leg(leg_id, obstacle)
     if obstacle:

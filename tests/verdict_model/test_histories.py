@@ -15,12 +15,12 @@ from hypothesis.stateful import (
 )
 
 from bot.policy import run_state
-from bot.policy.jobs import instances, keys, planner
+from bot.policy.jobs import instances, keys, planner, shards
 from bot.policy.triggers import EffectiveTrigger
 from tests.verdict_model.history import History, draw_move, play
 from tests.verdict_model.in_memory import InMemory
 from tests.verdict_model.on_server import on_server
-from tests.verdict_model.pipelines import Base, Job, draw_base, draw_jobs
+from tests.verdict_model.pipelines import LEG_LISTS, Base, Job, draw_base, draw_jobs
 
 RANDOMS = st.randoms(use_true_random=True)
 
@@ -71,6 +71,10 @@ FORMER_LEG = (
     [EXTRA, PASS, FAIL, EXTRA, ("rerun", 0), ("finish_one", 0, True, ["n3"])],
 )
 NEW_RUN = (PLAN, Job("j1", gate="extra")), Base(), [PASS, EXTRA, FAIL, EXTRA, ("rerun_all",), PASS]
+OTHER_LIST = ("finish_one", 0, True, LEG_LISTS[-1])
+SHARDED = (Job("j0", shards=2, only_src=True, reuse=True, retries=1),)
+RETRIED_SHARD_LISTS_OTHER_TESTS = SHARDED, Base(), [PASS, FAIL, OTHER_LIST]
+REUSED_SHARD_LISTED_OTHER_TESTS = SHARDED, Base(), [OTHER_LIST, ("push", 0, 1), PASS, PASS]
 KNOWN_HISTORIES = [
     RENAMED_JOB,
     LATE_NEED,
@@ -78,6 +82,8 @@ KNOWN_HISTORIES = [
     LEG_WITH_A_JOBS_NAME,
     FORMER_LEG,
     NEW_RUN,
+    RETRIED_SHARD_LISTS_OTHER_TESTS,
+    REUSED_SHARD_LISTED_OTHER_TESTS,
 ]
 
 SLOW = ("label", "slow")
@@ -135,6 +141,10 @@ def forget_earlier_runs(patch):
     patch.setattr(run_state.RunState, "earlier_history", keys.AttemptHistory([]))
 
 
+def take_each_shard_by_itself(patch):
+    patch.setattr(shards.ShardAgreement, "checked", lambda _self, _instance, status: status)
+
+
 @pytest.mark.parametrize(
     ("fault", "history"),
     [
@@ -143,6 +153,8 @@ def forget_earlier_runs(patch):
         (find_attempts_by_name, LEG_WITH_A_JOBS_NAME),
         (forget_former_legs, FORMER_LEG),
         (forget_earlier_runs, NEW_RUN),
+        (take_each_shard_by_itself, RETRIED_SHARD_LISTS_OTHER_TESTS),
+        (take_each_shard_by_itself, REUSED_SHARD_LISTED_OTHER_TESTS),
     ],
 )
 def test_the_model_sees_a_wrong_green(monkeypatch, fault, history):

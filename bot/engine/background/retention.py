@@ -40,3 +40,4 @@ async def delete_before(cutoff: float, services: Services) -> None:
             await tx.retention.delete_runs(run_ids)
     async with store.transaction() as tx:
         await tx.retention.delete_the_rest(cutoff)
+        await tx.shards.delete_times_before(cutoff)

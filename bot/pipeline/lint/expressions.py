@@ -60,7 +60,7 @@ def _stage(at: Location) -> _Stage:
             return _Stage.SERVER
         case ["env" | "defaults" | "container" | "cache" | "steps" | "outputs" | "junit", *_]:
             return _Stage.RUNNER
-        case ["artifacts", "paths", _] | ["rerun-test", "run"]:
+        case ["artifacts", "paths", _] | ["rerun-test", "run"] | ["shards", "list"]:
             return _Stage.RUNNER
         case ["benchmark", "run" | "results" | "overlay" | "working-directory", *_]:
             return _Stage.RUNNER

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bot.pipeline.expressions.analysis import Location
 from bot.pipeline.fields import IDENTIFIER
-from bot.pipeline.job import Benchmark, Job
+from bot.pipeline.job import Benchmark, Job, Shards
 from bot.pipeline.lint import common
 from bot.pipeline.lint.workflows import workflow_mistakes
 from bot.pipeline.messages import MAX_LISTED, listed, quoted, suggestion
@@ -89,6 +89,26 @@ def _on_a_runner(job: Job, subject: str, at: Location) -> Iterator[Mistake]:
     if job.rerun_test and not job.steps:
         message = "`rerun-test` takes the place of the last step, and there is none. Remove it."
         yield Mistake((*at, "rerun-test"), message, relies_on=(*at, "steps"))
+    if job.shards:
+        yield from _shards(job, job.shards, at)
+
+
+def _shards(job: Job, shards: Shards, at: Location) -> Iterator[Mistake]:
+    for key in ("benchmark", "autofix"):
+        if getattr(job, key):
+            message = f"`shards` and `{key}` cannot be combined. Give each a job of its own."
+            yield Mistake((*at, "shards"), message)
+    if shards.count != "auto":
+        if "minutes" in common.written_keys(shards):
+            message = "`minutes` is for `count: auto`. Remove it, or write that."
+            yield Mistake((*at, "shards", "minutes"), message)
+        return
+    if not job.junit:
+        message = "`count: auto` takes the tests' times from `junit`. Add the job's report."
+        yield Mistake((*at, "shards", "count"), message, relies_on=(*at, "junit"))
+    if job.check:
+        message = "With `count: auto` the shards' checks would change their names. Give a number."
+        yield Mistake((*at, "shards", "count"), message)
 
 
 def _needs(pipeline: Pipeline, job: Job, at: Location) -> Iterator[Mistake]:

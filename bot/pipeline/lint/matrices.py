@@ -9,7 +9,7 @@ from bot.pipeline.expressions import ExpressionError, Scope, references, resolve
 from bot.pipeline.expressions.parser import OPEN
 from bot.pipeline.inputs import InputError, input_values
 from bot.pipeline.job import Job
-from bot.pipeline.matrix import Leg, MatrixError, legs, unnamed_legs
+from bot.pipeline.matrix import Leg, MatrixError, legs, size_with_shards, unnamed_legs
 from bot.pipeline.messages import quoted
 from bot.pipeline.problems import Mistake
 from bot.pipeline.schema import Pipeline
@@ -28,7 +28,7 @@ def matrix_mistakes(pipeline: Pipeline) -> Iterator[Mistake]:
     for job_id, job in pipeline.jobs.items():
         at = ("jobs", job_id, "strategy", "matrix")
         try:
-            total += _size(job.strategy.matrix)
+            total += size_with_shards(job, _size(job.strategy.matrix))
         except MatrixError as error:
             yield Mistake((*at, *error.at), str(error))
             continue

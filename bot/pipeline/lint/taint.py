@@ -127,7 +127,7 @@ def _taint_of_job(pipeline: Pipeline, job: Job, run: _Taint) -> _Taint:
 
 def _injection(at: Location, path: ContextPath, origin: str) -> str | None:
     match at:
-        case ("steps", _, "run") | ("benchmark" | "rerun-test", "run"):
+        case ("steps", _, "run") | ("benchmark" | "rerun-test", "run") | ("shards", "list"):
             fix = 'Set a variable to it under `env`, and write `"$NAME"` in the script.'
             if path[0] == "env" and path[1:] not in ((), (ANY,)):
                 fix = 'Let the shell read the variable: write `"$NAME"`, not `${{ env.NAME }}`.'

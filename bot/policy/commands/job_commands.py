@@ -10,6 +10,7 @@ from functools import partial
 from bot.model import JobState, Override, PlannedJob
 from bot.pipeline.globs import matches
 from bot.pipeline.job import ChosenTests, JobKind
+from bot.pipeline.shards import without_shard
 from bot.policy.commands.effects import CommandEffect, CommandRequest, RefusalError
 from bot.policy.commands.permissions import head_stood_before
 from bot.policy.jobs.needs import UNSUCCESSFUL
@@ -156,7 +157,7 @@ def take_jobs(words: list[str], jobs: list[PlannedJob]) -> tuple[list[PlannedJob
     for count in range(len(words), 0, -1):
         name = " ".join(words[:count]).strip("`'\"")
         for fold in (str, str.casefold):
-            if found := [job for job in jobs if fold(" ".join(job.name.split())) == fold(name)]:
+            if found := [job for job in jobs if fold(name) in map(fold, _names_of(job))]:
                 return found, words[count:]
     glob = words[0].strip("`'\"").casefold()
     found = [
@@ -168,6 +169,12 @@ def take_jobs(words: list[str], jobs: list[PlannedJob]) -> tuple[list[PlannedJob
         nearest = get_close_matches(glob, [job.name for job in jobs], n=1)
         raise RefusalError("unknown_job", job=words[0], nearest=nearest)
     return found, words[1:]
+
+
+def _names_of(job: PlannedJob) -> tuple[str, str]:
+    """A leg's name stands for all of its shards."""
+    name = " ".join(job.name.split())
+    return name, without_shard(name) if job.counted else name
 
 
 def _with_dependents(chosen: Iterable[PlannedJob], jobs: list[PlannedJob]) -> list[PlannedJob]:

@@ -15,13 +15,13 @@ from bot.policy.github_context import Context, with_sorted_labels
 from bot.policy.jobs.needs import Needs, digest
 from bot.policy.jobs.references import JobReferences
 from bot.policy.run_state import RunState
-from bot.protocol import Outcome, Purpose, Side
+from bot.protocol import Outcome, Purpose, Shard, Side
 from bot.render import wording
 
 
 @dataclass(frozen=True)
 class JobInstance:
-    """One leg of a job, for one set of inputs and one purpose."""
+    """One leg of a job, or one shard of that, for one set of inputs and one purpose."""
 
     state: RunState
     key: str
@@ -37,6 +37,7 @@ class JobInstance:
     index: int = 0
     total: int = 1
     """How many legs the job has."""
+    shard: Shard | None = None
     purpose: Purpose = Purpose.VERDICT
     baseline: Side | None = None
     """Set where it builds artifacts for a benchmark's baseline."""

@@ -1,6 +1,7 @@
 """A job's key: what its attempts, overrides and history belong to, whatever it is called.
 
 It is the job's id, a tab, and a digest of the matrix values and inputs that set the leg apart.
+A shard's key ends in its place, as in `/2/4`.
 No name holds a tab, so a key is never taken for the name under which an older row is stored.
 """
 
@@ -11,11 +12,24 @@ from pydantic import JsonValue
 
 from bot.model import Attempt, Inputs, JobRef
 from bot.policy.jobs.needs import digest
-from bot.protocol import Purpose
+from bot.protocol import Purpose, Shard
 
 
 def leg_key(job_id: str, matrix: Mapping[str, JsonValue], inputs: Inputs) -> str:
     return f"{job_id}\t{digest([matrix, inputs]) if matrix or inputs else ''}"
+
+
+def shard_key(key: str, shard: Shard) -> str:
+    return f"{key}/{shard.number}/{shard.count}"
+
+
+def unsharded_key(key: str) -> str:
+    """The key of a shard's leg."""
+    return key.partition("/")[0]
+
+
+def shard_count(key: str) -> int:
+    return int(key.rpartition("/")[2]) if "/" in key else 1
 
 
 def uncounted_key(key: str, purpose: str) -> str:

@@ -1,4 +1,4 @@
-"""Expands a job into instances: one for each leg, each with its key and a unique name."""
+"""Expands a job into instances: one for each leg or shard, each with its key and a unique name."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,11 +9,13 @@ from bot.model import Inputs, JobState, JobStatus, PlannedJob
 from bot.pipeline.expressions import ExpressionError, Scope
 from bot.pipeline.inputs import input_values
 from bot.pipeline.matrix import Leg, MatrixError, legs
+from bot.pipeline.shards import fewest_shards, shard_names
 from bot.policy.jobs.instances import JobInstance
 from bot.policy.jobs.keys import is_counted, job_id_of, leg_key
 from bot.policy.jobs.needs import Needs, digest
 from bot.policy.jobs.readiness import unmet_needs
 from bot.policy.jobs.references import JobReferences
+from bot.policy.jobs.shards import shards_of
 from bot.policy.jobs.status import cancelled, mistake
 from bot.policy.run_state import RunState
 from bot.render import wording
@@ -62,8 +64,10 @@ class Variant:
         ]
         for job_id in static if len(static) < len(self.references) else []:
             with suppress(ExpressionError, MatrixError):
-                for leg in _legs(self._whole(job_id, "", Needs({}), None)):
-                    self.names.reserved.setdefault(leg.name, job_id)
+                whole = self._whole(job_id, "", Needs({}), None)
+                for leg in _legs(whole):
+                    for name in shard_names(leg.name, fewest_shards(whole.job)):
+                        self.names.reserved.setdefault(name, job_id)
 
     def instances(self, job_id: str, needs: Needs, blocker: JobStatus | None) -> list[JobInstance]:
         """A job's legs; the job as a whole while they cannot be known. Needs come first."""
@@ -84,18 +88,13 @@ class Variant:
             key = leg_key(
                 job_id, leg.matrix if references.matrix_reads_inputs else leg.original, own
             )
-            name = self.names.give(key, leg.name, job_id, self.suffix)
-            instances.append(
-                replace(
-                    whole,
-                    key=key,
-                    name=name,
-                    leg=leg.name,
-                    matrix=leg.matrix,
-                    index=index,
-                    total=total,
-                )
+            shards = shards_of(
+                replace(whole, key=key, leg=leg.name, matrix=leg.matrix, index=index, total=total)
             )
+            instances += [
+                replace(shard, name=self.names.give(shard.key, name, job_id, self.suffix))
+                for shard, name in zip(shards, shard_names(leg.name, len(shards)), strict=True)
+            ]
         return instances
 
     def _whole(self, job_id: str, key: str, needs: Needs, blocker: JobStatus | None) -> JobInstance:

@@ -10,10 +10,11 @@ from bot.pipeline.inputs import InputError, input_values
 from bot.pipeline.job import JobKind
 from bot.pipeline.load import job_order
 from bot.pipeline.matrix import MAX_NAME_CHARACTERS
+from bot.pipeline.shards import without_shard
 from bot.policy.jobs.baselines import baseline_sides
 from bot.policy.jobs.filters import blockers, missing_approval
 from bot.policy.jobs.instances import JobInstance
-from bot.policy.jobs.keys import leg_key, uncounted_key
+from bot.policy.jobs.keys import leg_key, uncounted_key, unsharded_key
 from bot.policy.jobs.legs import JobNames, Variant, former_legs
 from bot.policy.jobs.needs import UNSUCCESSFUL, Needs
 from bot.policy.jobs.readiness import delay, starting, unmet_needs
@@ -98,14 +99,16 @@ class JobPlanner:
             declared = instance.job.rerun_test
             if declared is None or not instance.counted:
                 continue
+            if instance.shard and instance.shard.number > 1:  # They run once for the whole leg.
+                continue
             if own := [test for test in tests if matches(declared.paths, test.split("::")[0])]:
-                key = uncounted_key(instance.key, f"tests {number}")
+                key = uncounted_key(unsharded_key(instance.key), f"tests {number}")
                 name = self.names.give(
-                    key, f"{instance.name}, chosen tests {number}", instance.job_id
+                    key, f"{without_shard(instance.name)}, chosen tests {number}", instance.job_id
                 )
                 chosen = replace(instance, purpose=Purpose.CHOSEN_TESTS, chosen_tests=tuple(own))
                 held = missing_approval(self.state)
-                self._visit(replace(chosen, key=key, name=name, blocker=held))
+                self._visit(replace(chosen, key=key, name=name, blocker=held, shard=None))
 
     def _visit(self, instance: JobInstance, siblings: MatrixStrategy = _NO_SIBLINGS) -> PlannedJob:
         try:
@@ -146,7 +149,7 @@ class JobPlanner:
         fail_fast = None if unmet else siblings.fail_fast(instance)
         if status := cancelled(instance) or fail_fast or attempted(instance):
             self._list_builds(instance, status)
-            return status
+            return siblings.shards.checked(instance, status)
         status = unmet or delay(instance) or siblings.max_parallel(instance)
         if status and status.state is not JobState.WAITING:
             return status

@@ -1,9 +1,10 @@
-"""What the legs of one job do to each other: `fail-fast` and `max-parallel`."""
+"""What the legs and shards of one job do to each other: `fail-fast` and `max-parallel`."""
 
 from collections.abc import Sequence
 
 from bot.model import Attempt, JobState, JobStatus, PlannedJob
 from bot.policy.jobs.instances import JobInstance
+from bot.policy.jobs.shards import ShardAgreement
 from bot.policy.jobs.status import is_allowed_failure, is_due_a_retry, stopping
 from bot.protocol import Outcome
 from bot.render import wording
@@ -14,6 +15,7 @@ class MatrixStrategy:
 
     def __init__(self, instances: Sequence[JobInstance]) -> None:
         tried = [instance for instance in instances if instance.history and instance.attempts]
+        self.shards = ShardAgreement(tried)
         self._busy = {instance.key for instance in tried if instance.attempts[-1].is_active}
         failed = [
             instance

@@ -42,6 +42,7 @@ def task_for(instance: JobInstance, baselines: list[Side]) -> Task:
         baselines=baselines,
         chosen_tests=list(instance.chosen_tests),
         purpose=instance.purpose,
+        shard=instance.shard,
         runs_on=[] if job.kind is JobKind.WORKFLOW else names("runs-on", job.runs_on, scope),
         gpus=_typed("gpus", resolve(job.gpus, scope), _GPUS, f"0 to {MAX_GPUS}, or all"),
         timeout_seconds=timeout_seconds(instance, scope),

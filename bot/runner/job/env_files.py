@@ -12,9 +12,10 @@ from bot.runner.logs.workflow_commands import parse_assignments
 MAX_FILE_BYTES = 2**20
 
 _ENV_FILES = ("GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STEP_SUMMARY")
-_BASH_OR_SH = 'command -v bash >/dev/null && exec bash -e "$@"; exec /bin/sh -e "$@"'
+_BASH_OR_SH = 'command -v bash >/dev/null && exec bash {} "$@"; exec /bin/sh -e "$@"'
+PIPEFAIL_SHELL = shlex.join(["/bin/sh", "-c", _BASH_OR_SH.format("-eo pipefail"), "sh", "{0}"])
 _SHELLS = {
-    "": shlex.join(["/bin/sh", "-c", _BASH_OR_SH, "sh", "{0}"]),
+    "": shlex.join(["/bin/sh", "-c", _BASH_OR_SH.format("-e"), "sh", "{0}"]),
     "bash": "bash --noprofile --norc -eo pipefail {0}",
     "sh": "sh -e {0}",
     "python": "python {0}",
@@ -43,9 +44,9 @@ class StepFiles:
         path = self.write("script.py" if shell == "python" else "script", script)
         return [*(word.replace("{0}", path) for word in words), *arguments]
 
-    def read(self, name: str) -> str:
+    def read(self, name: str, limit: int = MAX_FILE_BYTES) -> str:
         try:
-            data = files.read_inside(self._folder, f"{self._prefix}-{name}", MAX_FILE_BYTES)
+            data = files.read_inside(self._folder, f"{self._prefix}-{name}", limit)
         except JobError as error:
             raise JobError(error.reason.removeprefix(f"{self._prefix}-")) from error
         return data.decode("utf-8-sig", errors="replace")

@@ -22,13 +22,14 @@ class JUnitReports:
         self._templates = templates
         self._mask = mask
         self._workspace = variables.actual.workspace
+        self.contents: dict[str, bytes] = {}
+        """The reports that `collect` has read."""
         self._before: dict[str, tuple[int, ...]] = {}
         with contextlib.suppress(JobError, OSError):  # `collect` will say what is wrong.
             self._before = self._matching()
 
     def collect(self) -> TestReport:
-        reports: dict[str, bytes] = {}
-        problems = []
+        reports, problems = self.contents, []
         try:
             for name, _ in sorted(self._matching().items() - self._before.items()):
                 if len(reports) >= MAX_REPORTS or sum(map(len, reports.values())) > MAX_TOTAL_BYTES:

@@ -86,7 +86,7 @@ class JobRun:
             if not abandoned:
                 await self._collect_tests(head)
             await self._locate_sources(head)
-            if not abandoned:
+            if not (abandoned or head.steps.has_no_tests):
                 await self._save(head)
         self._job_log.heading(self._result.reason or "The job passed.")
         return sanitize.sanitize_result(self._result, self._job_log)
@@ -113,13 +113,17 @@ class JobRun:
 
     async def _collect_tests(self, head: JobEnvironment) -> None:
         """After a failure or a time-out too. They explain the outcome, and never change it."""
-        if head.reports:
+        shard = head.steps.shard if head.steps else None
+        if head.reports and (shard is None or shard.own):
             with contextlib.suppress(MachineError):  # `clean_up` tries again.
                 await head.stop()
             tests = await in_thread(head.reports.collect)
             for problem in tests.problems:
                 self._job_log.info(problem)
             self._update(tests=tests)
+        if shard:
+            reports = head.reports.contents if head.reports else {}
+            self._result = await shard.added_to(self._result, reports, self._job_log)
 
     async def _locate_sources(self, head: JobEnvironment) -> None:
         """GitHub shows an annotation only for a path from the repository's root."""

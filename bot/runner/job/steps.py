@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
@@ -16,13 +16,17 @@ from bot.pipeline.spec import StepSpec
 from bot.runner.errors import JobError, MachineError, TimedOutError
 from bot.runner.executors.base import Executor, ProcessSpec
 from bot.runner.job.context import JobContext
-from bot.runner.job.env_files import StepFiles
+from bot.runner.job.env_files import PIPEFAIL_SHELL, StepFiles
+from bot.runner.job.shard import ShardTests, list_position, write_tests_file
 from bot.runner.job.variables import JobVariables, checked
 from bot.runner.logs.job_log import JobLog, StepOutput
 from bot.runner.machine.tool_cache import ToolCache
 
 MAX_TITLE_CHARS = 100
+MAX_STDOUT_BYTES = 32 * 2**20
+_STDOUT = "stdout"
 _WITH_PYTHON_PATH = 'export PYTHONPATH="$0${PYTHONPATH:+:$PYTHONPATH}"; exec "$@"'
+_WITH_STDOUT = 'exec "$@" > "$0"'
 
 Conclusion = Literal["success", "failure", "cancelled", "skipped"]
 
@@ -38,6 +42,9 @@ class StepCall:
     """Each variable is set to the path of a file with this text."""
     python_path: str = ""
     """A folder to put before whatever PYTHONPATH the job or its image has."""
+    default_shell: str = ""
+    take_stdout: Callable[[str], Awaitable[None]] | None = None
+    """Gets the standard output of a step that passes, in place of the log."""
 
 
 @dataclass
@@ -48,6 +55,13 @@ class StepRunner:
     executor: Executor
     tool_cache: ToolCache
     last_output: StepOutput | None = None
+    shard: ShardTests | None = None
+    """Set once its tests are listed."""
+
+    @property
+    def has_no_tests(self) -> bool:
+        """Then no further step runs, since `pytest` without arguments would run every test."""
+        return self.shard is not None and not self.shard.own
 
     async def run_all(self) -> None:
         """Raises the first failure, once the steps that ask to run after one have run."""
@@ -89,12 +103,26 @@ class StepRunner:
             raise JobError(f'Step "{title}" exited with code {code}.', output.tail())
         if output.problem:
             raise JobError(f'Step "{title}" failed: {output.problem}', output.tail())
+        if call.take_stdout:
+            await call.take_stdout(await in_thread(step_files.read, _STDOUT, MAX_STDOUT_BYTES))
+
+    async def _take_list(self, text: str) -> None:
+        self.shard = await in_thread(ShardTests, self.context.assignment, text)
+        write_tests_file(self.shard.own, self.variables)
+        self.job_log.info(self.shard.summary)
 
     def _calls(self) -> list[StepCall]:
         job, tests = self.context.job, self.context.task.chosen_tests
         calls = [StepCall(step) for step in job.steps]
+        if job.shards and not tests:
+            # Without pipefail, a list that breaks off half-way would pass for the whole.
+            step = StepSpec(run=job.shards.list_, name="List the tests")
+            listing = StepCall(step, default_shell=PIPEFAIL_SHELL, take_stdout=self._take_list)
+            calls.insert(list_position(job.steps), listing)
         if not tests:
             return calls
+        if job.shards:
+            write_tests_file(tests, self.variables)
         if not job.rerun_test:
             raise JobError("This job has no `rerun-test`, so it cannot run chosen tests.")
         last = job.steps[-1] if job.steps else StepSpec(run=job.rerun_test.run)
@@ -132,7 +160,7 @@ class StepRunner:
         self.last_output = interrupted
 
     async def _run_if_wanted(self, call: StepCall) -> None:
-        if not await in_thread(self._is_wanted, call.step):
+        if self.has_no_tests or not await in_thread(self._is_wanted, call.step):
             self._record(call.step, "skipped", "skipped")
             return
         guarded = call.step.clear_tool_cache_on_failure
@@ -160,12 +188,14 @@ class StepRunner:
     def _process(self, call: StepCall, step_files: StepFiles) -> ProcessSpec:
         step, variables = call.step, self.variables
         layers = [step, self.context.job.defaults.run, self.context.task.defaults.run]
-        shell = next((layer.shell for layer in layers if layer.shell), "")
+        shell = next((layer.shell for layer in layers if layer.shell), call.default_shell)
         folder = next((layer.working_directory for layer in layers if layer.working_directory), "")
         step_env = variables.render_all(step.env)
         shell = shell and checked(known_shell, variables.render(shell, step_env))
         script = checked(value_rules.script, variables.render(step.run, step_env))
         prefix = ["/bin/sh", "-c", _WITH_PYTHON_PATH, call.python_path] if call.python_path else []
+        if call.take_stdout:
+            prefix += ["/bin/sh", "-c", _WITH_STDOUT, step_files.write(_STDOUT, "")]
         return ProcessSpec(
             argv=[*prefix, *step_files.command(shell, script, call.arguments)],
             cwd=variables.seen.workspace / variables.render(folder, step_env),

@@ -149,4 +149,8 @@ def _flopgate_variables(context: JobContext, side: Side, commit: str) -> dict[st
     }
     if context.job.benchmark or side.name != "head":
         variables["FLOPGATE_SIDE"] = side.name
+    if context.job.shards:
+        shard = context.task.shard  # Chosen tests are the only shard of their leg.
+        variables["FLOPGATE_SHARD"] = str(shard.number if shard else 1)
+        variables["FLOPGATE_SHARD_COUNT"] = str(shard.count if shard else 1)
     return variables

@@ -45,6 +45,7 @@ def sanitize_result(result: Result, job_log: JobLog) -> Result:
         measurements=[_mask_case(each, masker, "problem") for each in result.measurements],
         changes=result.changes,
         tests=_mask_tests(result.tests, masker) if result.tests else None,
+        shard=result.shard,
         steps=[_mask(step, masker, "name") for step in job_log.timer.steps],
         log_times=job_log.timer.times,
     )

@@ -12,6 +12,8 @@ from bot.store.queries.base import Queries, in_history_of, lookup, of_job, unind
 from bot.store.queries.locks import Locks
 from bot.store.tables import attempts, runs
 
+LAST_RUN = 2**63 - 1
+
 # Names are unique with numbers, and one job can take over another's name.
 _LAST_NUMBER = [
     select(func.coalesce(func.max(attempts.c.number), 0))
@@ -146,7 +148,7 @@ class Attempts(Queries):
         *,
         limit: int,
         events: Collection[EventKind] = (EventKind.PUSH,),
-        up_to_run: int = 2**63 - 1,
+        up_to_run: int = LAST_RUN,
         any_leg: bool = False,
     ) -> list[PastAttempt]:
         """A job's latest finished attempts on a branch, oldest first."""
