@@ -8,6 +8,7 @@ longest run among a case's words wins.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from bot.results.junit import TimedCase
 
@@ -16,6 +17,15 @@ Words = tuple[str, ...]
 _MOST_WORDS = 24
 _SEPARATOR = re.compile(r"::|[/.]")
 _EXTENSION = re.compile(r"\.\w+$")
+
+
+class _Match(NamedTuple):
+    line: str
+    words: int
+    """How many of its words are matched, an extension apart."""
+
+
+_Index = dict[Words, _Match | None]
 
 
 @dataclass
@@ -42,24 +52,24 @@ def results_by_line(lines: Sequence[str], cases: Iterable[TimedCase]) -> ListedR
     return results
 
 
-def _index(lines: Sequence[str]) -> dict[Words, str | None]:
-    """A shortened spelling that two lines share stands for neither."""
-    whole: dict[Words, str | None] = {}
-    shortened: dict[Words, str | None] = {}
+def _index(lines: Sequence[str]) -> _Index:
+    """A spelling that two lines share stands for neither, unless one has all of its folders."""
+    whole: _Index = {}
+    shortened: _Index = {}
     for line in lines:
-        for words, is_whole in _spellings(line):
-            index = whole if is_whole else shortened
-            index[words] = line if index.get(words, line) == line else None
+        for start, (stem, full) in enumerate(_spellings(line)):
+            index, match = shortened if start else whole, _Match(line, len(stem))
+            for words in {stem, full}:
+                index[words] = None if words in index else match
     return shortened | whole
 
 
-def _spellings(line: str) -> Iterator[tuple[Words, bool]]:
-    """With and without the file's extension, and from each of its folders on."""
+def _spellings(line: str) -> Iterator[tuple[Words, Words]]:
+    """Without and with the file's extension, from each of its folders on."""
     path, separator, test = line.removeprefix("./").partition("::")
-    for file in dict.fromkeys([path, _EXTENSION.sub("", path)]):
-        folders = file.rstrip("/").split("/")[-_MOST_WORDS:]
-        for start in range(len(folders)):
-            yield _words("/".join(folders[start:]) + separator + test), start == 0
+    names = path.rstrip("/").split("/")[-_MOST_WORDS:]
+    for file in ("/".join(names[start:]) for start in range(len(names))):
+        yield _words(_EXTENSION.sub("", file) + separator + test), _words(file + separator + test)
 
 
 def _words(name: str) -> Words:
@@ -68,12 +78,12 @@ def _words(name: str) -> Words:
     return tuple(filter(None, [*_SEPARATOR.split(name), bracket + parameters]))[-_MOST_WORDS:]
 
 
-def _line_of(case: TimedCase, index: dict[Words, str | None]) -> str | None:
+def _line_of(case: TimedCase, index: _Index) -> str | None:
     found = [
-        (start - end, start, place, line)
+        (-match.words, start, place, -end, match.line)
         for place, words in enumerate(map(_words, case.names))
         for start in range(len(words))
         for end in range(start + 1, len(words) + 1)
-        if (line := index.get(words[start:end]))
+        if (match := index.get(words[start:end]))
     ]
     return min(found)[-1] if found else None

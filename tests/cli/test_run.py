@@ -127,3 +127,13 @@ def test_a_workflow_job_cannot_run_here_and_neither_can_what_needs_it(tree):
         result = run_job(tree, pipeline(cluster, job("report", "true", needs="cluster")), name)
         assert result.exit_code == 1
         assert "cluster is the Actions workflow gpu.yml, which cannot run" in result.stderr
+
+
+def test_a_shards_name_runs_all_of_the_jobs_tests_at_once(tree):
+    shards = "{count: 3, list: seq 3}"
+    file = pipeline(job("test", 'echo ran $(cat "$FLOPGATE_TESTS_FILE")', shards=shards))
+
+    result = run_job(tree, file, "test, shard 2/3")
+
+    assert result.exit_code == 0
+    assert [line for line in result.output.splitlines() if line[:3] == "ran"] == ["ran 1 2 3"]

@@ -20,10 +20,10 @@ DAY = 86_400
 
 
 def summary(word):
-    """`test.2=queued*` is a leg of `test`, queued again after it failed."""
+    """`test.2=queued*` is a leg of `test`, queued again after it failed. `#1/2` is a shard."""
     name, state = word.split("=")
     return JobSummary(
-        name=name,
+        name=name.replace("#", ", shard "),
         key=name.replace(".", "\t"),
         state=JobState(state.rstrip("*")),
         voided=[summary(f"{name}=failed")] if state.endswith("*") else [],
@@ -255,3 +255,12 @@ def test_a_failed_job_that_was_switched_off_hides_no_later_break(between):
     assert news(*start, *later) == ["1 broke a", "10 broke b", "11 healed b"]
     assert news(*start, (10, "a=passed b=passed")) == ["1 broke a", "10 healed a"]
     assert news(*start, (10, "a=failed b=passed")) == ["1 broke a"]
+
+
+def test_shards_break_and_heal_as_one_job():
+    broken = ["computed.a#1/2=failed computed.a#2/2=passed"]
+    moved = [*broken, "computed.a#1/2=passed computed.a#2/2=running"]
+    fewer = [*moved, "computed.a=passed"]
+
+    assert outline(health_of(history(*moved))) == ("failing", 1, None)
+    assert outline(health_of(history(*fewer))) == ("passing", None, 3)

@@ -4,9 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from bot.model import JobRef
 from bot.policy.change_points import CommitMeasurements, find_change_points
-from bot.policy.triage import findings_of
-from bot.protocol import Outcome, Result
+from bot.policy.triage import findings_of, flaky_tests, shard_findings
+from bot.protocol import Outcome, Result, ShardReport
 from bot.results import Measurement
 from bot.results.junit import report_tests
 from tests.results.test_formats import read
@@ -23,6 +24,35 @@ def leg(*suites, outcome=None):
 
 FAILING, PASSING = leg(suite("s", FAILS)), leg(suite("s", PASSES))
 CRASHED = leg(outcome=Outcome.FAILED)
+
+
+def shard(like, key="test\t/1/2", split="one"):
+    result = like.result.model_copy(update={"shard": ShardReport(split=split, listed=2)})
+    return SimpleNamespace(**vars(like) | {"result": result, "ref": JobRef(key, "test")})
+
+
+@pytest.mark.parametrize(
+    ("failure", "base", "expected"),
+    [
+        (FAILING, [PASSING, FAILING], "fails"),
+        (FAILING, [FAILING], "fails"),
+        (FAILING, [PASSING, PASSING], "clear"),
+        (FAILING, [PASSING], None),
+        (FAILING, [PASSING, leg(outcome=Outcome.CANCELLED)], None),
+        (FAILING, [PASSING, CRASHED], None),
+        (FAILING, [], None),
+        (CRASHED, [PASSING, CRASHED], "fails"),
+        (CRASHED, [PASSING, PASSING], "clear"),
+        (CRASHED, [PASSING], None),
+    ],
+)
+def test_a_failure_is_looked_for_in_both_shards_of_the_base(failure, base, expected):
+    assert shard_findings(failure, [], list(map(shard, base)), {})[0].on_base == expected
+
+
+def test_a_shard_that_passes_with_other_tests_shows_no_flake():
+    assert flaky_tests([shard(FAILING), shard(PASSING)]) != []
+    assert flaky_tests([shard(FAILING), shard(PASSING, split="other")]) == []
 
 
 def on_base(failure, base, *others):
