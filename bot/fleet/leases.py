@@ -127,7 +127,8 @@ class LeaseService:
         if result.outcome is Outcome.CANCELLED and not attempt.jit_runner:
             # Had the server cancelled it, this would come too late. So the machine gave up.
             result = result.model_copy(update={"outcome": Outcome.MACHINE_FAULT})
-        now, report, result = self.clock(), result.shard, without_test_times(result)
+        report, result = result.shard, without_test_times(result)
+        now = self.clock()
         async with self.store.transaction() as tx:
             # One transaction, so that no GPU is ever free with its last probe unrecorded.
             assert attempt.runner

@@ -22,6 +22,8 @@ from bot.runner.job.variables import JobVariables
 from bot.runner.logs.job_log import JobLog
 
 TESTS_FILE = "FLOPGATE_TESTS_FILE"
+NOT_LISTED_YET = f"name-{TESTS_FILE}-in-this-step-to-get-its-tests"
+"""The file's one line before the list is made. Without it, a script could pass with no test."""
 
 
 def list_position(steps: Sequence[StepSpec]) -> int:

@@ -17,7 +17,7 @@ from bot.runner.errors import JobError, MachineError, TimedOutError
 from bot.runner.executors.base import Executor, ProcessSpec
 from bot.runner.job.context import JobContext
 from bot.runner.job.env_files import PIPEFAIL_SHELL, StepFiles
-from bot.runner.job.shard import ShardTests, list_position, write_tests_file
+from bot.runner.job.shard import NOT_LISTED_YET, ShardTests, list_position, write_tests_file
 from bot.runner.job.variables import JobVariables, checked
 from bot.runner.logs.job_log import JobLog, StepOutput
 from bot.runner.machine.tool_cache import ToolCache
@@ -114,6 +114,8 @@ class StepRunner:
     def _calls(self) -> list[StepCall]:
         job, tests = self.context.job, self.context.task.chosen_tests
         calls = [StepCall(step) for step in job.steps]
+        if job.shards:
+            write_tests_file(tests or [NOT_LISTED_YET], self.variables)
         if job.shards and not tests:
             # Without pipefail, a list that breaks off half-way would pass for the whole.
             step = StepSpec(run=job.shards.list_, name="List the tests")
@@ -121,8 +123,6 @@ class StepRunner:
             calls.insert(list_position(job.steps), listing)
         if not tests:
             return calls
-        if job.shards:
-            write_tests_file(tests, self.variables)
         if not job.rerun_test:
             raise JobError("This job has no `rerun-test`, so it cannot run chosen tests.")
         last = job.steps[-1] if job.steps else StepSpec(run=job.rerun_test.run)

@@ -29,6 +29,15 @@ async def test_the_list_is_made_first_if_no_step_names_the_file(rig):
     assert "mine: 1,2" in (await rig.passes("sh run.sh", "true", **listing("seq 2"))).lines
 
 
+async def test_a_script_that_reads_the_file_before_the_list_is_made_does_not_pass(rig):
+    rig.repo.commit({"run.sh": 'for test in $(cat $FLOPGATE_TESTS_FILE); do sh "$test"; done'})
+
+    attempt = await rig.run("sh run.sh", SHOW, **listing("seq 2"))
+
+    assert attempt.result.outcome == "failed"
+    assert "name-FLOPGATE_TESTS_FILE-in-this-step" in attempt.log
+
+
 @pytest.mark.parametrize(
     ("script", "reason"),
     [
