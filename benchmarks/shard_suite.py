@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from bot.devtools.sandbox.client import Project, files_under, open_project
+from bot.devtools.sandbox.client import Files, Project, files_under, open_project
 from bot.devtools.sandbox.environment import open_sandbox
 from bot.pipeline.schema import PIPELINE_PATH
 from bot.results.junit import read_times
@@ -70,7 +70,7 @@ async def _measure(source: Path, folder: Path, count: int, failures: int) -> Non
         open_project(access, folder / "clone", PATIENCE_SECONDS) as project,
     ):
         # One shard at a time, so that they do not slow each other.
-        files = {**files_under(source), **pipeline(1), "failing.py": PLUGIN}
+        files: Files = {**files_under(source), **pipeline(1), "failing.py": PLUGIN}
         for title in ("without times", "by the first run's times", "by the second run's times"):
             sha = await project.push({**files, "failing.txt": ""})
             await _ended(project, sha, "success", "flopgate (push)")
