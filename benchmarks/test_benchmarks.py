@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 from scipy import stats
 
-from benchmarks import bisect_runs, fleet_day, replay, triton_bisect
+from benchmarks import bisect_runs, fleet_day, replay, shard_times, triton_bisect
 from benchmarks.faults.oracle import DOUBLED, GREEN, SHARED, Oracle
 from benchmarks.faults.served.oracle import UNADMITTED, ServedOracle
 from benchmarks.rules import RULES, two_sided_p
@@ -48,6 +48,18 @@ async def test_bisect_names_the_one_commit_of_eight_that_slowed_a_cpu_benchmark(
     comment, slowed = await triton_bisect.bisect_slowdown(tmp_path, on_cpu=True)
 
     assert f"first bad commit is {slowed}" in comment
+
+
+def test_shards_are_split_by_the_earlier_times_and_measured_by_the_later(tmp_path):
+    (earlier := tmp_path / "earlier.json").write_text('{"a::A::t": 1, "a::u": 1, "b::t": 2}')
+    cases = [("a.A", "t", 3), ("a", "u", 2), ("b", "t", 1)]
+    xml = "".join('<testcase classname="{}" name="{}" time="{}"/>'.format(*case) for case in cases)
+    (later := tmp_path / "later.xml").write_text(f"<testsuite>{xml}</testsuite>")
+
+    result = CliRunner().invoke(shard_times.main, [str(earlier), str(later), "--shards", "2"])
+
+    assert "| test ids | 3 | 1.667 | 1.333 |" in result.output
+    assert "| files | 2 | 1.000 | 1.000 |" in result.output
 
 
 def test_the_oracle_objects_to_each_thing_that_must_not_happen(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import select
 
 from bot.engine.background.retention import delete_before
-from bot.store.tables import attempts, test_times
+from bot.store.tables import attempts, flakes, test_times
 from tests.service.pipelines import job, pipeline, states
 from tests.support.needs import ROOT
 
@@ -118,6 +118,20 @@ async def test_a_failure_is_found_in_another_shard_of_main_and_goes_first_on_the
     await pr.push(files(c=2, d=1, e=1))
     await pr.check("success")
     assert ran(repo, pr.sha) == {"a": 1, "decb": 1}
+
+
+@pytest.mark.slow
+async def test_a_flake_is_remembered_in_whichever_shard_the_test_is_next(repo):
+    script = f'[ "${{{{ github.run_attempt }}}}" = 2 ] && [ ! -e t/z ] && echo 1 > t/a{SUITE}'
+    await repo.configure(pipeline(job("test", script, shards=TWO, junit="report.xml", retries=1)))
+    flaky = await repo.open_pull_request(files(a="1 fails", b=1))
+    await flaky.check("success", says="both failed and passed on this commit: `t/a`")
+
+    broken = await repo.open_pull_request(files(a="1 fails", b=1, z=1))
+
+    await broken.check("failure", says="It has flaked on 1 commit")
+    assert {f"{flaky.sha} 2 t/a", f"{broken.sha} 1 t/a t/z"} <= set(repo.notes())
+    assert await stored(repo, flakes.c.job) == ["test"]
 
 
 async def test_a_failure_stops_the_other_shards(repo):

@@ -50,7 +50,7 @@ async def triage_run(
             if flaky := flaky_tests(tries):
                 triage.flaky[job.name] = flaky
             if flaky and job.counted and not spec.fork:
-                await tx.flakes.note(repository_id, spec.head_sha, job.ref, flaky, state.now)
+                await tx.flakes.note(repository_id, spec.head_sha, _leg_of(job), flaky, state.now)
             of_head = job.purpose is not Purpose.BASELINE_BUILD
             failed = attempt and attempt.failed and is_judged(attempt) and of_head
             if attempt and failed and len(triage.failures) < MAX_EXPLAINED_JOBS:
@@ -58,11 +58,16 @@ async def triage_run(
     return triage
 
 
+def _leg_of(job: PlannedJob) -> JobRef:
+    """Shards have one history between them, since a test moves from one to another."""
+    key, name = counted_key(job.key), job.name if job.counted else job.leg
+    return JobRef(key, name) if job.served else JobRef(unsharded_key(key), without_shard(name))
+
+
 async def _triage_failure(
     tx: Transaction, state: RunState, job: PlannedJob, failure: Attempt, tries: list[Attempt]
 ) -> FailureTriage:
-    repository_id = state.snapshot.subject.repository.id
-    leg = JobRef(counted_key(job.key), job.name if job.counted else job.leg)
+    repository_id, leg = state.snapshot.subject.repository.id, _leg_of(job)
     flakes = await tx.flakes.commits(repository_id, state.now - FLAKE_DAYS * 86400, leg)
     reproduce = reproduce_line(job, state.pipeline)
     if state.pipeline.jobs[job.job_id].shards:
@@ -104,9 +109,8 @@ async def _shards_on_base(
 
 def _is_of_leg(attempt: Attempt, job: PlannedJob, leg: JobRef) -> bool:
     """Across commits a matrix value may differ under one name."""
-    same = unsharded_key(attempt.ref.key) == unsharded_key(leg.key)
-    is_of_job = job_id_of(attempt) == job.job_id and is_counted(attempt)
-    return is_of_job and (same or without_shard(attempt.job) == without_shard(leg.name))
+    same = unsharded_key(attempt.ref.key) == leg.key or without_shard(attempt.job) == leg.name
+    return same and job_id_of(attempt) == job.job_id and is_counted(attempt)
 
 
 async def _latest_on_base(
