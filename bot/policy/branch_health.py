@@ -123,14 +123,15 @@ def with_failures_of(identities: Collection[str], run: BranchRun) -> BranchRun:
 
 def with_voided(earlier: Sequence[JobSummary], jobs: Sequence[JobSummary]) -> list[JobSummary]:
     """A run's new rows. Those with no result keep the one that they had among its earlier rows."""
-    results = {identity_of(job): job for job in _before_reruns(earlier) if _has_result(job)}
+    # By name too, or a shard would take another's result.
+    results = {(identity_of(j), j.name): j for j in _before_reruns(earlier) if _has_result(j)}
     legs = defaultdict(list)  # Until it is worked out again, one row stands for a computed matrix.
     for job in results.values():
         if job.computed:
             legs[job.job_id].append(job)
 
     def voided(job: JobSummary) -> list[JobSummary]:
-        if own := results.get(identity_of(job)):
+        if own := results.get((identity_of(job), job.name)):
             return [own]
         return [] if job.computed else legs[job.job_id]
 

@@ -264,3 +264,11 @@ def test_shards_break_and_heal_as_one_job():
 
     assert outline(health_of(history(*moved))) == ("failing", 1, None)
     assert outline(health_of(history(*fewer))) == ("passing", None, 3)
+
+
+def test_a_shard_that_is_still_going_does_not_take_anothers_pass():
+    run = push(1, "a#1/2=passed a#2/2=running")
+
+    again = run.model_copy(update={"jobs": with_voided(run.jobs, run.jobs)})
+
+    assert health_of([again]).state == "unknown"

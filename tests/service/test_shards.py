@@ -9,6 +9,7 @@ from sqlalchemy import select
 from bot.engine.background.retention import delete_before
 from bot.store.tables import attempts, flakes, test_times
 from tests.service.pipelines import job, pipeline, states
+from tests.service.test_bisect import answer, named, pull_of
 from tests.support.needs import ROOT
 
 PUSHES = "on: {pull_request: , push: {branches: [main, release]}}"
@@ -188,6 +189,19 @@ async def test_a_job_gets_the_artifacts_of_all_shards_and_one_without_tests_runs
         "test, shard 2/3",
         "ran-1-of-3:t/b ran-2-of-3:t/a",
     }
+
+
+@pytest.mark.slow
+@pytest.mark.long
+@pytest.mark.parametrize("words", ["test", "test t/c"])
+async def test_a_bisection_follows_a_test_from_shard_to_shard(repo, words):
+    await repo.configure(sharded(strategy=EVERY_SHARD), files(a=1, b=1, c=1))
+    pr, shas = await pull_of(repo, files(x=1), files(c="1 fails"), files(y=1), files(z=1))
+    await pr.check("failure", says="✅")
+
+    await pr.command(f"/bisect {words}")
+
+    assert named(await answer(pr)) == [shas[1]]
 
 
 async def test_an_older_runner_takes_no_shard(idle_repo, monkeypatch):
