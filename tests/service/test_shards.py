@@ -122,6 +122,7 @@ async def test_a_failure_is_found_in_another_shard_of_main_and_goes_first_on_the
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_a_flake_is_remembered_in_whichever_shard_the_test_is_next(repo):
     script = f'[ "${{{{ github.run_attempt }}}}" = 2 ] && [ ! -e t/z ] && echo 1 > t/a{SUITE}'
     await repo.configure(pipeline(job("test", script, shards=TWO, junit="report.xml", retries=1)))
@@ -160,6 +161,7 @@ async def test_a_rerun_that_lists_other_tests_fails_the_job_until_all_shards_agr
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_shards_are_reused_though_main_has_new_times(repo):
     file = sharded(reuse="true", paths="t/*")
     await on_main(repo, await repo.configure(file, files(a=1, b=1, c=2)))

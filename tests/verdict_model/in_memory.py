@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 from bot.engine.apply import reuse_matches
 from bot.engine.commands import with_effect
-from bot.model import Attempt, Enqueue, Phase, Run, RunSpec, Stop
+from bot.model import Attempt, Enqueue, EventKind, Phase, Run, RunSpec, Stop
 from bot.policy.jobs.decide import decide
 from bot.policy.jobs.dry_run import initial_state
 from bot.policy.pipeline_source import pipeline_of
@@ -171,7 +171,7 @@ class InMemory:
         return SimpleNamespace(
             store=SimpleNamespace(transaction=lambda: nullcontext(tx)),
             api=SimpleNamespace(contents=SimpleNamespace(diff=diff)),
-            subject=SimpleNamespace(id=0),
+            subject=SimpleNamespace(id=0, event=EventKind.PULL_REQUEST),
             clock=lambda: self.clock,
         )
 
