@@ -98,6 +98,7 @@ async def test_only_the_default_branch_writes_times_and_auto_goes_by_them(repo):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_a_failure_is_found_in_another_shard_of_main_and_goes_first_on_the_next_push(repo):
     chosen = "{paths: t/*, run: 'note \"chose $(cat $FLOPGATE_TESTS_FILE)\"'}"
     file = sharded(strategy=EVERY_SHARD, rerun_test=chosen)
@@ -237,6 +238,7 @@ class TestKernel:
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_the_pytest_recipe_runs_and_times_each_test_and_fails_on_a_broken_file(
     repo, monkeypatch
 ):
@@ -252,6 +254,7 @@ async def test_the_pytest_recipe_runs_and_times_each_test_and_fails_on_a_broken_
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_the_recipe_for_scripts_runs_and_times_each_and_names_a_failure(repo):
     scripts = {f"tests/{name}.py": f"import os; os.system('note {name}')" for name in "abcde"}
 
