@@ -86,6 +86,8 @@ class Site:
     settings: dict[str, str]
     port: int
     """Where the App's webhooks go."""
+    code: Path = Path(__file__).parents[1]
+    """The Flopgate that its processes run."""
 
     async def open_backlog(self, count: int) -> None:
         authors = [f"author-{number % AUTHORS}" for number in range(count)]
@@ -116,7 +118,7 @@ class Site:
     ) -> Iterator[Service]:
         """It gets these settings and no others. With a port, it is awaited there."""
         (folder := self.folder / name).mkdir(exist_ok=True)
-        environment = environment_with(settings) | {"PYTHONPATH": str(Path(__file__).parents[1])}
+        environment = environment_with(settings) | {"PYTHONPATH": str(self.code)}
         ready = partial(is_listening, port) if port else lambda: True
         url = f"http://127.0.0.1:{port}"
         with Service(command, folder, url, ready, {"env": environment}).running() as service:

@@ -30,6 +30,7 @@ MAX_ARCHIVE_BYTES = 20 * 2**30
 MAX_SLOTS = 1024
 MAX_LISTED_TESTS = 200_000
 LONGEST_TEST_MILLISECONDS = 10**10
+MAX_PREPARED_JOBS = 64
 MAX_CACHE_NAME_CHARACTERS = 512
 STORE_IS_FULL = 424
 """The status for an archive that does not fit. Not 507: runners repeat a request after any 5xx."""
@@ -87,6 +88,8 @@ class Offer(Message):
     """What it can do beyond the first release's runners. See `Capability`."""
     actions_problem: str | None = None
     """Why it takes no Actions jobs for now, though it was started for them."""
+    prepares: int = Field(0, ge=0, le=MAX_PREPARED_JOBS)
+    """For how many queued jobs at once it would prepare a workspace."""
 
 
 class ArtifactRef(Message):
@@ -233,6 +236,18 @@ class Assignment(Message):
     test_history: TestHistory = TestHistory()
 
 
+class Preparing(Message):
+    attempts: list[str] = Field(max_length=MAX_PREPARED_JOBS)
+    """The queued attempts that a runner has prepared, or has begun to."""
+
+
+class Preparations(Message):
+    """The queued attempts that a runner is to prepare. They stay free to start anywhere."""
+
+    keep: list[str]
+    new: dict[str, Task]
+
+
 class GitToken(Message):
     token: str = Field(repr=False)
 
@@ -357,6 +372,15 @@ class Step(Message):
     seconds: float = Field(ge=0, le=_YEAR_SECONDS)
 
 
+class GpuUse(Message):
+    """The GPU time of one step, estimated from samples."""
+
+    step: str = Field(max_length=255)
+    """Empty for the time outside any step, and for an Actions job."""
+    seconds: float = Field(ge=0.001, le=MAX_SLOTS * _YEAR_SECONDS)
+    idle_seconds: float = Field(ge=0, le=MAX_SLOTS * _YEAR_SECONDS)
+
+
 class LogTimes(Message):
     """When a log was written: from each offset on, so many seconds after the claim."""
 
@@ -387,6 +411,7 @@ class Result(Message):
     """No step ran, because the probe before the job failed. That uses up no retry."""
     steps: list[Step] = Field(default_factory=list, max_length=MAX_STEPS)
     log_times: LogTimes | None = None
+    gpu_use: list[GpuUse] = Field(default_factory=list, max_length=MAX_STEPS + 1)
 
     def requiring(self, outputs: Iterable[str]) -> "Result":
         """A failure if one of these was dropped, since its readers would take it for empty."""

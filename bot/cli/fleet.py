@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from bot.cli.admin import perform
 from bot.cli.common import json_option, print_table
-from bot.fleet.views import QueueRow, RunnerView
+from bot.fleet.views import IdleStep, QueueRow, RunnerView
 from bot.operations import fleet as operations
 
 reason_option = click.option("--reason", default="", help="Shown in the checks of waiting jobs.")
@@ -92,7 +92,7 @@ def resume(repository: str) -> None:
 @click.option("--repo", "repository", metavar="OWNER/NAME", help="Only this repository.")
 @json_option
 def usage(days: float, repository: str | None, as_json: bool) -> None:
-    """Show GPU-hours by pull request, author and job."""
+    """Show GPU-hours by pull request, author and job, and the steps that leave GPUs idle."""
     used = perform(operations.show_usage, days, repository)
     if as_json:
         click.echo(used.model_dump_json(indent=2))
@@ -103,6 +103,18 @@ def usage(days: float, repository: str | None, as_json: bool) -> None:
         click.echo()
         cells = [(r.repository, r.name, f"{r.gpu_hours:,.2f}", str(r.attempts)) for r in rows]
         print_table(("REPOSITORY", heading.upper(), "GPU-HOURS", "ATTEMPTS"), cells)
+    idle = [
+        (job.repository, job.name, step.name or "(no step)", *_idle_cells(step))
+        for job in used.idle
+        for step in job.steps
+    ]
+    if idle:
+        click.echo()
+        print_table(("REPOSITORY", "JOB", "STEP", "IDLE GPU-HOURS", "IDLE"), idle)
+
+
+def _idle_cells(step: IdleStep) -> tuple[str, str]:
+    return f"{step.idle_hours:,.2f}", f"{step.idle_hours / step.gpu_hours:.0%}"
 
 
 def _runner_rows(runner: RunnerView) -> Iterable[Sequence[str]]:
@@ -112,4 +124,4 @@ def _runner_rows(runner: RunnerView) -> Iterable[Sequence[str]]:
         yield f"  GPU {gpu.id}", gpu.state, gpu.name, gpu.reason or jobs.get(gpu.id, "")
     for job in runner.jobs:
         if not job.gpus:
-            yield "  no GPU", "busy", "", job.job
+            yield "  no GPU", "uploading" if job.uploading else "busy", "", job.job

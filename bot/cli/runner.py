@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import click
 
 from bot.cli.process import log_to_stderr, run_until_signalled
-from bot.protocol import MAX_SLOTS, Gpu
+from bot.protocol import MAX_PREPARED_JOBS, MAX_SLOTS, Gpu
 from bot.runner.actions.program import LISTENER
 from bot.runner.agent.claim_loop import serve
 from bot.runner.config import RunnerConfig
@@ -78,6 +78,11 @@ def _size(_context: object, _option: object, value: str) -> int:
     "--slots",
     type=click.IntRange(1, MAX_SLOTS),
     help="How many jobs may run at once.  [default: one for each GPU, at least one]",
+)
+@click.option(
+    "--prepare-jobs",
+    type=click.IntRange(0, MAX_PREPARED_JOBS),
+    help="How many queued jobs to prepare while busy.  [default: one for each slot, at most 4]",
 )
 @click.option("--host-jobs", is_flag=True, help="Also run jobs that have no container.")
 @click.option(

@@ -20,6 +20,7 @@ class Allocation:
     started_at: float
     expected_seconds: float | None
     exclusive: bool = False
+    quiet: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Host:
     """Why it takes no job at all, such as `is offline`."""
     listening: bool = True
     """Whether it would start a job this moment."""
+    uploading: bool = False
+    """Whether a job that has released its allocation still has files to upload."""
+    preparing: Sequence[str] = ()
+    """The queued jobs that it prepares."""
 
     @cached_property
     def labels(self) -> frozenset[str]:

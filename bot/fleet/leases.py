@@ -16,7 +16,17 @@ from bot.fleet.scheduler import Placement, still_fits
 from bot.fleet.shards import history_for, note_test_times, without_test_times
 from bot.model import Attempt, Phase, Runner
 from bot.policy.jobs.needs import whole_task
-from bot.protocol import Assignment, Gpu, Health, Offer, Outcome, Purpose, Result
+from bot.protocol import (
+    Assignment,
+    Gpu,
+    Health,
+    Offer,
+    Outcome,
+    Preparations,
+    Purpose,
+    Result,
+    Task,
+)
 from bot.render import wording
 from bot.settings import Settings
 from bot.store.database import Store, Transaction
@@ -114,6 +124,41 @@ class LeaseService:
             self._notify()
         return assignment
 
+    async def preparations(self, runner: Runner, has: list[str]) -> Preparations | None:
+        """What the runner is to prepare, or None if it has just that. Then it is cheap to ask."""
+        planned = (await self._placements.current()).to_prepare.get(runner.name, [])
+        if set(planned) == set(has):
+            return None
+        async with self.store.transaction() as tx:
+            found = await tx.attempts.by_id({*planned, *has})
+            wanted = [found[each] for each in planned if each in found and _is_queued(found[each])]
+            # The assignment of one that it has just claimed may still be on its way.
+            wanted += [each for each in found.values() if each.id in has and _runs_on(each, runner)]
+            if {each.id for each in wanted} == set(has):
+                return None
+            await tx.runners.change(runner.name, preparing=[each.id for each in wanted])
+            new = {each.id: await _task_of(tx, each) for each in wanted if each.id not in has}
+        return Preparations(keep=[each.id for each in wanted if each.id in has], new=new)
+
+    async def prepared_by(self, runner: RunnerRecord, attempt_id: str) -> Attempt | None:
+        """The attempt, while this runner may read its commit, caches and needed artifacts."""
+        async with self.store.transaction() as tx:
+            attempt = await tx.attempts.get(attempt_id)
+        if attempt and _is_queued(attempt) and attempt.id in runner.preparing:
+            return attempt
+        return attempt if attempt and _runs_on(attempt, runner) else None
+
+    async def release(self, attempt: Attempt, health: Health) -> None:
+        """Frees its GPUs and its slot. It keeps its lease, and only its result can pass it."""
+        assert attempt.runner
+        now = self.clock()
+        async with self.store.transaction() as tx:
+            record = await tx.runners.lock(attempt.runner)
+            await tx.locks.runs([attempt.run_id])
+            if await tx.leases.release(attempt.id, now):
+                await record_probe(tx, record, health, now)
+        self.changed.notify()
+
     async def renew(self, attempt_id: str) -> bool:
         try:
             async with self.store.transaction() as tx:
@@ -139,6 +184,7 @@ class LeaseService:
             counts = await tx.attempts.finish(attempt.id, result, now)
             if await tx.leases.vacate(attempt.id):
                 await record_result(tx, record, attempt, result, now)
+                await tx.leases.add_gpu_use(attempt, result.gpu_use)
             if counts:  # Only a live read commits an autofix.
                 await tx.subjects.wake_run(attempt.run_id, now, github_changed=bool(result.changes))
             if passed := counts and result.outcome is Outcome.PASSED:
@@ -195,8 +241,7 @@ class LeaseService:
     async def _assign(
         self, tx: Transaction, runner: Runner, attempt: Attempt, gpus: list[Gpu]
     ) -> Assignment | None:
-        sources = [each for ids in (attempt.outputs_from or {}).values() for each in ids]
-        task = whole_task(attempt, await tx.attempts.by_id(sources) if sources else {})
+        task = await _task_of(tx, attempt)
         token, now = new_token(), self.clock()
         try:
             stored = await tx.secrets.all(task.repository_id)
@@ -230,6 +275,20 @@ class LeaseService:
         self.changed.notify()
 
 
+async def _task_of(tx: Transaction, attempt: Attempt) -> Task:
+    sources = [each for ids in (attempt.outputs_from or {}).values() for each in ids]
+    return whole_task(attempt, await tx.attempts.by_id(sources) if sources else {})
+
+
+def _is_queued(attempt: Attempt) -> bool:
+    return attempt.phase is Phase.QUEUED and attempt.task is not None
+
+
+def _runs_on(attempt: Attempt, runner: Runner) -> bool:
+    is_own = attempt.phase is Phase.RUNNING and attempt.runner == runner.name
+    return is_own and not attempt.jit_runner
+
+
 def _is_unchanged(record: RunnerRecord, probed: RunnerRecord, offer: Offer) -> bool:
     passing = {"holding": offer.holding, "health": offer.health}
     same_offer = record.offer is not None and record.offer.model_copy(update=passing) == offer
@@ -240,4 +299,5 @@ async def _note_duration(tx: Transaction, passed: Attempt, now: float) -> None:
     """A fork writes no history that other jobs read."""
     task = passed.task
     if task and passed.started_at and not task.fork and task.purpose is not Purpose.BASELINE_BUILD:
-        await tx.queue.add_duration(task.repository_id, passed.ref, now - passed.started_at)
+        held = (passed.released_at or now) - passed.started_at
+        await tx.queue.add_duration(task.repository_id, passed.ref, held)

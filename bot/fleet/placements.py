@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from bot.asyncutil import Signal
 from bot.fleet.hosts import Allocation, Host
-from bot.fleet.scheduler import FRONT, Placement, QueuedJob, plan
+from bot.fleet.scheduler import FRONT, Placement, QueuedJob, plan, plan_preparations
 from bot.model.resources import ResourceRequest
 from bot.render import wording
 from bot.store.database import Store, Transaction
@@ -44,14 +44,17 @@ async def front_of_queue(tx: Transaction) -> list[QueuedJob]:
 
 def host_of(runner: RunnerRecord, active_attempts: Sequence[ActiveAttempt], now: float) -> Host:
     assert runner.offer
+    holding = [active for active in active_attempts if active.released_at is None]
     return Host(
         runner.name,
         runner.offer,
         runner.repositories,
-        allocations=[_allocation_of(active) for active in active_attempts],
+        allocations=[_allocation_of(active) for active in holding],
         unusable=unusable_gpus(runner),
         unavailable=_why_unavailable(runner, now),
         listening=runner.backoff_until <= now < runner.listening_until,
+        uploading=len(holding) < len(active_attempts),
+        preparing=runner.preparing,
     )
 
 
@@ -94,8 +97,10 @@ def _why_unavailable(runner: RunnerRecord, now: float) -> str | None:
 
 
 def _allocation_of(active: ActiveAttempt) -> Allocation:
-    gpus = tuple(gpu.id for gpu in active.gpus)
-    return Allocation(gpus, active.started_at, active.expected_seconds, active.resources.exclusive)
+    gpus, asked = tuple(gpu.id for gpu in active.gpus), active.resources
+    return Allocation(
+        gpus, active.started_at, active.expected_seconds, asked.exclusive, asked.quiet
+    )
 
 
 @dataclass(frozen=True)
@@ -103,6 +108,8 @@ class Placements:
     """One plan of the scheduler, and how long it may be used."""
 
     next_for: dict[str, Placement]
+    """By runner."""
+    to_prepare: dict[str, list[str]]
     """By runner."""
     registered: set[str]
     outdated: asyncio.Event
@@ -135,5 +142,7 @@ class PlacementCache:
         async with self._store.transaction() as tx:
             registered, queue = await tx.runners.names(), await front_of_queue(tx)
             hosts = await all_hosts(tx, now) if queue else []
-        next_for = {placement.host: placement for placement in reversed(plan(hosts, queue, now))}
-        return Placements(next_for, registered, outdated, begun_at)
+        placed = plan(hosts, queue, now)
+        next_for = {placement.host: placement for placement in reversed(placed)}
+        to_prepare = plan_preparations(hosts, queue, placed, now)
+        return Placements(next_for, to_prepare, registered, outdated, begun_at)

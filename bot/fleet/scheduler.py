@@ -5,11 +5,16 @@ the order of the queue. One that fits goes to the fullest host that has room. On
 reserves the host that will have room first, and a later job may start there only if it is expected
 to be over by then, or leaves enough for the reservation. Emptying a host wastes GPU time, so each
 resource request reserves one host at a time.
+
+The jobs that have to wait are prepared by the hosts that they are likely to get. That binds
+nobody: where a job starts never depends on who has prepared it.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain, islice
 
 from bot.fleet.fair_share import GUESSED_SECONDS
 from bot.fleet.hosts import Allocation, Host, suits
@@ -18,6 +23,8 @@ from bot.model.resources import AntiAffinity, Priority, ResourceRequest
 
 FRONT = 32
 """How many jobs of each resource request the scheduler needs to see."""
+PREPARING_HOSTS = 4
+"""How many hosts prepare one job, since nobody knows which of them will have room first."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ def plan(hosts: Sequence[Host], queue: Sequence[QueuedJob], now: float) -> list[
         return [capacity for capacity in capacities if suits(capacity.host, resources)]
 
     placements, reserved_for = [], set()
-    for job in sorted(queue, key=lambda job: (job.priority, job.virtual_time)):
+    for job in _in_order(queue):
         options, avoided = _options(job, suitable(job.resources), now)
         if fitting := [capacity for capacity in options if capacity.admits(job, avoided)]:
             placements.append(_start_in_best(job, fitting, avoided))
@@ -59,6 +66,44 @@ def plan(hosts: Sequence[Host], queue: Sequence[QueuedJob], now: float) -> list[
                 job.resources
             )
     return placements
+
+
+def plan_preparations(
+    hosts: Sequence[Host], queue: Sequence[QueuedJob], placed: Sequence[Placement], now: float
+) -> dict[str, list[str]]:
+    """The jobs that each host is to prepare. A host keeps what it has, while that is still next."""
+    capacities = [_HostCapacity(host, now) for host in hosts]
+    room = {capacity: capacity.host.offer.prepares for capacity in capacities}
+    preparing = defaultdict(list)
+    for capacity in capacities:
+        for job_id in capacity.host.preparing:
+            preparing[job_id].append(capacity)
+
+    @cache
+    def soonest_first(resources: ResourceRequest) -> list[_HostCapacity]:
+        suitable = (capacity for capacity in capacities if suits(capacity.host, resources))
+        return sorted(suitable, key=lambda capacity: capacity.earliest(resources).at)
+
+    starting = {(placement.job.id, placement.host) for placement in placed}
+    chosen = {
+        host.name: [job for job in host.preparing if (job, host.name) in starting] for host in hosts
+    }
+    not_waiting = {job for job, _ in starting}
+    for job in _in_order(queue):
+        # Only GitHub's program knows what an Actions job needs, and it may not be admitted.
+        if job.id in not_waiting or job.resources.for_actions:
+            continue
+        options, _ = _options(job, soonest_first(job.resources), now)
+        begun = [each for each in preparing[job.id] if room[each] and each in options]
+        others = (each for each in options if room[each] and not each.quiet and each not in begun)
+        for capacity in islice(chain(begun, others), PREPARING_HOSTS):
+            chosen[capacity.host.name].append(job.id)
+            room[capacity] -= 1
+    return chosen
+
+
+def _in_order(queue: Sequence[QueuedJob]) -> list[QueuedJob]:
+    return sorted(queue, key=lambda job: (job.priority, job.virtual_time))
 
 
 def still_fits(placement: Placement, host: Host, now: float) -> bool:
@@ -86,6 +131,7 @@ class _HostCapacity:
         taken = {gpu for allocation in host.allocations for gpu in allocation.gpus}
         self.free = [gpu for gpu in host.usable if gpu not in taken]
         self.slots = host.offer.slots - sum(map(host.slots_for, host.allocations))
+        self.quiet = [allocation for allocation in host.allocations if allocation.quiet]
         self.reservation: _Reservation | None = None
         self._reservations: dict[ResourceRequest, _Reservation] = {}
 
@@ -93,6 +139,8 @@ class _HostCapacity:
         host, reserved = self.host, self.reservation
         gpus, slots = host.gpus_for(job.resources), host.slots_for(job.resources)
         if not host.listening or slots > self.slots or gpus > len(self.without(avoided, self.free)):
+            return False
+        if job.resources.quiet and host.uploading:
             return False
         if reserved is None or self._is_over_by(job, reserved.at):
             return True
@@ -141,6 +189,11 @@ class _HostCapacity:
             found.at = self._end_of(allocation)
             found.spare_gpus += sum(gpu not in host.unusable for gpu in allocation.gpus)
             found.spare_slots += host.slots_for(allocation)
+        if resources.quiet and host.uploading:
+            if self.quiet:  # The uploads wait for these.
+                found.at = max(found.at, *map(self._end_of, self.quiet))
+            elif found.at <= self.now:  # Or new jobs could keep the host uploading for ever.
+                found.spare_gpus = found.spare_slots = 0
         return found
 
     def _end_of(self, allocation: Allocation) -> float:

@@ -5,13 +5,15 @@ from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
 from typing import Literal, Self
 
+from pydantic import Field
+
 from bot.fleet.estimates import estimated_queue
 from bot.fleet.placements import is_online
 from bot.model import EventKind, Repository, Value
 from bot.protocol import Gpu
 from bot.store.database import Store
 from bot.store.queries.leases import ActiveAttempt
-from bot.store.queries.metrics import UsageShare
+from bot.store.queries.metrics import SampledStep, UsageShare
 from bot.store.queries.queue import QueueEntryDetails
 from bot.store.queries.runners import RunnerRecord
 
@@ -30,6 +32,8 @@ class RunningJobView(Value):
     job: str
     gpus: list[str]
     started_at: float
+    uploading: bool = False
+    """Its steps are over, and it holds no GPUs any more."""
 
 
 class RunnerView(Value):
@@ -91,6 +95,23 @@ class UsageRow(Value):
     attempts: int
 
 
+class IdleStep(Value):
+    name: str
+    """Empty for the time outside any step, and for an Actions job."""
+    gpu_hours: float
+    idle_hours: float
+
+
+class IdleJob(Value):
+    """A job's sampled GPU time, and how much of that its GPUs did nothing."""
+
+    repository: str
+    name: str
+    gpu_hours: float
+    idle_hours: float
+    steps: list[IdleStep]
+
+
 class UsageView(Value):
     """Each list has the largest first."""
 
@@ -99,6 +120,7 @@ class UsageView(Value):
     by_pull_request: list[UsageRow]
     by_author: list[UsageRow]
     by_job: list[UsageRow]
+    idle: list[IdleJob] = Field(default_factory=list)
 
 
 async def fleet_view(store: Store, now: float) -> FleetView:
@@ -139,13 +161,33 @@ async def usage_view(
     async with store.usage() as usage:
         by_subject = await usage.shares("subject", since, now, repository_ids)
         by_job = await usage.shares("job", since, now, repository_ids)
+        sampled = await usage.sampled_steps(since, repository_ids)
     return UsageView(
         since=since,
         gpu_hours=sum(share.gpu_hours for share in by_job),
         by_pull_request=_totals(by_subject, _subject_name),
         by_author=_totals(by_subject, lambda share: share.author or "(nobody)"),
         by_job=_totals(by_job, lambda share: share.job),
+        idle=_idle_jobs(sampled),
     )
+
+
+def _idle_jobs(sampled: list[SampledStep]) -> list[IdleJob]:
+    by_job = defaultdict(list)
+    for each in sorted(sampled, key=lambda each: -each.idle_hours):
+        step = IdleStep(name=each.step, gpu_hours=each.gpu_hours, idle_hours=each.idle_hours)
+        by_job[each.repository, each.job].append(step)
+    jobs = [
+        IdleJob(
+            repository=repository,
+            name=name,
+            gpu_hours=sum(step.gpu_hours for step in steps),
+            idle_hours=sum(step.idle_hours for step in steps),
+            steps=[step for step in steps if step.idle_hours],
+        )
+        for (repository, name), steps in by_job.items()
+    ]
+    return sorted((job for job in jobs if job.steps), key=lambda job: -job.idle_hours)
 
 
 def _totals(shares: list[UsageShare], name_of: Callable[[UsageShare], str]) -> list[UsageRow]:
@@ -172,7 +214,8 @@ def _subject_name(row: UsageShare | QueueEntryDetails) -> str:
 def _runner_view(
     runner: RunnerRecord, active_attempts: list[ActiveAttempt], now: float
 ) -> RunnerView:
-    offer, busy = runner.offer, {gpu.id for each in active_attempts for gpu in each.gpus}
+    held = {each.id: each.gpus if each.released_at is None else [] for each in active_attempts}
+    offer, busy = runner.offer, {gpu.id for gpus in held.values() for gpu in gpus}
     state: Literal["online", "offline", "drained", "unhealthy"] = "online"
     if runner.drained is not None:
         state = "drained"
@@ -194,8 +237,9 @@ def _runner_view(
                 repository_id=each.repository_id,
                 repository=each.resources.repository,
                 job=each.job,
-                gpus=[gpu.id for gpu in each.gpus],
+                gpus=[gpu.id for gpu in held[each.id]],
                 started_at=each.started_at,
+                uploading=each.released_at is not None,
             )
             for each in active_attempts
         ],

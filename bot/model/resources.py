@@ -22,6 +22,12 @@ class ResourceRequest:
     fork: bool = False
     exclusive: bool = False
     capabilities: tuple[str, ...] = ()
+    benchmark: bool = False
+
+    @property
+    def quiet(self) -> bool:
+        """Whether its machine must neither prepare nor upload while it runs."""
+        return self.benchmark or self.exclusive
 
     @property
     def for_actions(self) -> bool:
@@ -37,6 +43,7 @@ class ResourceRequest:
             fork=task.fork,
             exclusive=task.job.exclusive,
             capabilities=task.requires,
+            benchmark=task.job.benchmark is not None,
         )
 
 

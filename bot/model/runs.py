@@ -136,6 +136,8 @@ class Attempt(Value):
     runner: str | None = None
     gpus: list[Gpu] = Field(default_factory=list)
     started_at: float | None = None
+    released_at: float | None = None
+    """When it gave back its GPUs and its slot, if that was before its result."""
     finished_at: float | None = None
     artifact: ArtifactRef | None = None
     estimate: str | None = None

@@ -12,6 +12,8 @@ class RunnerConfig:
     labels: Sequence[str] = ()
     slots: int | None = 1
     """None is one for each GPU."""
+    prepare_jobs: int | None = None
+    """How many queued jobs it prepares. None is one for each slot, up to four."""
     host_jobs: bool = False
     fork_host_jobs: bool = False
     actions: bool = False

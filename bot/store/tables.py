@@ -225,6 +225,7 @@ runners = table(
     required("listening_until", Double, default=0),
     required("declines", Integer, default=0),
     required("backoff_until", Double, default=0),
+    required("preparing", CachedJsonColumn(list[str], if_unreadable=list), server_default="[]"),
 )
 
 resource_requests = table(
@@ -236,6 +237,16 @@ resource_requests = table(
     UniqueConstraint("repository_id", "digest"),
 )
 
+gpu_use = table(
+    "gpu_use",
+    Column("id", Integer, primary_key=True),
+    required("run_id", Integer, ForeignKey("runs.id"), index=True),
+    required("started_at", Double, index=True),
+    required("job", TextColumn),
+    required("step", TextColumn),
+    required("seconds", Double),
+    required("idle_seconds", Double),
+)
 durations = table(
     "durations",
     repository_id(primary_key=True),
@@ -279,7 +290,8 @@ attempts = table(
     required("gpu_count", Integer, default=0),
     Column("token_hash", TextColumn),
     Column("lease_until", Double),
-    # True from the claim until the runner confirms its clean-up; till then its GPUs are taken.
+    # True from the claim until the runner confirms its clean-up. Till then its GPUs are taken,
+    # unless it has released them.
     required("occupying", Boolean, default=False),
     Column("started_at", Double),
     Column("finished_at", Double),
@@ -297,12 +309,16 @@ attempts = table(
     Column("outputs_from", JsonColumn(dict[str, list[str]])),
     required("fail_fast", Boolean, server_default=false()),
     Column("jit_runner", JsonColumn(JitRunner)),
+    Column("released_at", Double),
     UniqueConstraint("run_id", "job", "number"),
     Index("ix_attempts_job_key", "run_id", "job_key"),
     Index("ix_attempts_queue", "phase", "resources_id", "priority", "virtual_time", "place"),
     Index("ix_attempts_backlog", "author", "phase", "backlog_ends"),
     # With all that GPU-hours are added up from, so that no row with its task is read.
-    Index("ix_attempts_started", "started_at", "finished_at", "gpu_count", "run_id", "job"),
+    Index(
+        "ix_attempts_started",
+        *("started_at", "released_at", "finished_at", "gpu_count", "run_id", "job"),
+    ),
     Index("ix_attempts_in_actions", "run_id", "in_actions"),
     Index("ix_attempts_occupying", "occupying", "runner"),
 )

@@ -8,15 +8,19 @@ from aiohttp import web
 from bot import protocol
 from bot.asyncutil import wait_at_most
 from bot.fleet.alerts import record_full_store
+from bot.fleet.leases import CLAIM_SECONDS
 from bot.fleet.placements import FRESH_SECONDS
 from bot.github.client import GitHubError
-from bot.model import Phase, Runner
+from bot.model import Attempt, Phase
 from bot.protocol import PREFIX
 from bot.store.errors import FullError, TryAgainError
 from bot.store.queries.leases import LeasedAttempt
+from bot.store.queries.runners import RunnerRecord, digest
 from handlers.common import SERVICES, answer, body_of, parsed, problem, too_large
 
 ATTEMPT = f"{PREFIX}/attempts/{{attempt}}"
+QUEUED = f"{PREFIX}/queued/{{queued}}"
+"""The routes that only read are here too, for a runner that prepares an attempt."""
 RENEW_SECONDS = 15
 MAX_MESSAGE_BYTES = 2**18
 
@@ -39,6 +43,21 @@ async def claim(request: web.Request) -> web.Response:
         return web.Response(status=204)
     finally:
         await fleet.end_poll(runner, until, hung_up=not _can_wait(request))
+
+
+@routes.post(f"{PREFIX}/prepare")
+async def prepare(request: web.Request) -> web.Response:
+    """Answers when the runner should prepare other jobs than it does."""
+    fleet, runner = request.app[SERVICES].fleet, await _runner(request)
+    has = parsed(protocol.Preparing, await body_of(request, MAX_MESSAGE_BYTES)).attempts
+    until = fleet.clock() + CLAIM_SECONDS
+    while fleet.clock() < until and _can_wait(request):
+        changed = fleet.changed.next_event()
+        if preparations := await fleet.preparations(runner, has):
+            await _runner(request)  # Its token may have been replaced meanwhile.
+            return answer(preparations)
+        await wait_at_most(changed, FRESH_SECONDS)
+    return web.Response(status=204)
 
 
 @routes.post(f"{PREFIX}/health")
@@ -81,25 +100,37 @@ async def append_log(request: web.Request) -> web.Response:
 
 
 @routes.post(f"{ATTEMPT}/git-token")
+@routes.post(f"{QUEUED}/git-token")
 async def git_token(request: web.Request) -> web.Response:
-    services, attempt = request.app[SERVICES], await leased_attempt(request)
+    services, attempt = request.app[SERVICES], await leased_or_prepared(request)
     assert attempt.task
     async with services.store.transaction() as tx:
         repository = await tx.repositories.get(attempt.task.repository_id)
+    asker = f"{attempt.id} {digest(_bearer(request))}"  # Several runners may prepare one attempt.
     try:
-        token = await services.github.clone_tokens.of(repository, attempt.id)
+        token = await services.github.clone_tokens.of(repository, asker)
     except GitHubError as error:
         raise problem(web.HTTPBadGateway, f"GitHub gave no token: {error}") from error
     return answer(protocol.GitToken(token=token))
 
 
 @routes.post(f"{ATTEMPT}/image")
+@routes.post(f"{QUEUED}/image")
 async def pin_image(request: web.Request) -> web.Response:
-    attempt = await leased_attempt(request)
+    attempt = await leased_or_prepared(request)
     pin = parsed(protocol.ImagePin, await body_of(request, MAX_MESSAGE_BYTES))
+    offered = pin.digest if isinstance(attempt, LeasedAttempt) else None
     async with request.app[SERVICES].store.transaction() as tx:
-        digest = await tx.runs.pin_image(attempt.run_id, pin.image, pin.digest)
+        digest = await tx.runs.pin_image(attempt.run_id, pin.image, offered)
     return answer(protocol.ImagePin(image=pin.image, digest=digest))
+
+
+@routes.post(f"{ATTEMPT}/release")
+async def release(request: web.Request) -> web.Response:
+    attempt = await leased_attempt(request, running=False)
+    health = parsed(protocol.Health, await body_of(request, MAX_MESSAGE_BYTES))
+    await request.app[SERVICES].fleet.release(attempt, health)
+    return web.Response(status=204)
 
 
 @routes.post(f"{ATTEMPT}/result")
@@ -113,7 +144,7 @@ async def finish(request: web.Request) -> web.Response:
     return web.Response(status=204)
 
 
-async def _runner(request: web.Request) -> Runner:
+async def _runner(request: web.Request) -> RunnerRecord:
     async with request.app[SERVICES].store.transaction() as tx:
         runner = await tx.runners.with_token(_bearer(request))
     if runner is None:
@@ -147,6 +178,16 @@ async def leased_attempt(request: web.Request, *, running: bool = True) -> Lease
     if running and attempt.phase is not Phase.RUNNING:
         raise _attempt_ended()
     return attempt
+
+
+async def leased_or_prepared(request: web.Request) -> Attempt:
+    """The attempt in the path. Under QUEUED, the token is that of a runner which prepares it."""
+    if "queued" not in request.match_info:
+        return await leased_attempt(request)
+    fleet, runner = request.app[SERVICES].fleet, await _runner(request)
+    if attempt := await fleet.prepared_by(runner, request.match_info["queued"]):
+        return attempt
+    raise problem(web.HTTPConflict, "this runner is not to prepare that attempt")
 
 
 def _attempt_ended() -> web.HTTPError:

@@ -15,7 +15,13 @@ from bot.store.database import Transaction
 from bot.store.errors import FullError
 from bot.store.queries.caches import CacheEntry
 from handlers.common import SERVICES, answer, body_of, parsed, problem, streamed, too_large
-from handlers.runner_api.attempts import ATTEMPT, MAX_MESSAGE_BYTES, leased_attempt, note_full_store
+from handlers.runner_api.attempts import (
+    ATTEMPT,
+    MAX_MESSAGE_BYTES,
+    QUEUED,
+    leased_or_prepared,
+    note_full_store,
+)
 
 DAY_SECONDS = 86_400
 
@@ -36,6 +42,7 @@ async def store_artifacts(request: web.Request) -> web.Response:
 
 
 @routes.get(f"{ATTEMPT}/artifacts/{{source}}")
+@routes.get(f"{QUEUED}/artifacts/{{source}}")
 async def fetch_artifacts(request: web.Request) -> web.StreamResponse:
     _, task = await _attempt_and_task(request)
     sides, source = (task.side, *task.baselines), request.match_info["source"]
@@ -49,6 +56,7 @@ async def fetch_artifacts(request: web.Request) -> web.StreamResponse:
 
 
 @routes.get(f"{ATTEMPT}/cache")
+@routes.get(f"{QUEUED}/cache")
 async def fetch_cache(request: web.Request) -> web.StreamResponse:
     services, (attempt, task) = request.app[SERVICES], await _attempt_and_task(request)
     async with services.store.transaction() as tx:
@@ -63,6 +71,7 @@ async def fetch_cache(request: web.Request) -> web.StreamResponse:
 
 
 @routes.post(f"{ATTEMPT}/cache-search")
+@routes.post(f"{QUEUED}/cache-search")
 async def find_cache(request: web.Request) -> web.Response:
     attempt, task = await _attempt_and_task(request)
     search = parsed(protocol.CacheSearch, await body_of(request, MAX_MESSAGE_BYTES))
@@ -96,7 +105,7 @@ async def store_cache(request: web.Request) -> web.Response:
 
 
 async def _attempt_and_task(request: web.Request) -> tuple[Attempt, Task]:
-    attempt = await leased_attempt(request)
+    attempt = await leased_or_prepared(request)
     assert attempt.task
     return attempt, attempt.task
 

@@ -14,7 +14,7 @@ from bot.devtools.sandbox.client import SandboxError
 from bot.engine.background.worker import process_due_subjects
 from bot.engine.services import open_services
 from bot.pipeline.spec import CAPABILITIES
-from bot.protocol import Offer, Outcome, Result
+from bot.protocol import Health, Offer, Outcome, Result
 from bot.settings import Settings
 from handlers.app import make_app
 from tests.chaos.invariants import JOBS, Invariants
@@ -146,12 +146,18 @@ class Simulation:
         fleet = self.services.fleet
         async with self.services.store.transaction() as tx:
             (runner,) = await tx.runners.all()
+        await fleet.begin_poll(runner, offer_of([attempt.id for attempt in self.running], slots=0))
+        if preparations := await fleet.preparations(runner, []):
+            for task in preparations.new.values():
+                self.invariants.started(task)  # What may not run may not be prepared either.
         for _ in range(claims):
             await fleet.begin_poll(runner, offer_of([attempt.id for attempt in self.running]))
             if assignment := await fleet.claim(runner):
                 self.invariants.started(assignment.task)
                 async with self.services.store.transaction() as tx:
                     self.running.append(await tx.attempts.get(assignment.attempt_id))
+                if len(self.running) % 2:
+                    await fleet.release(self.running[-1], Health())
             elif not self.running:
                 return
             if self.running and self.random.random() < 0.8:
@@ -165,7 +171,13 @@ class Simulation:
 def offer_of(holding, slots=9):
     kinds = dict.fromkeys(["containers", "host_jobs", "fork_host_jobs"], True)
     return Offer(
-        labels=["box"], gpus=[], slots=slots, holding=holding, capabilities=CAPABILITIES, **kinds
+        labels=["box"],
+        gpus=[],
+        slots=slots,
+        holding=holding,
+        capabilities=CAPABILITIES,
+        prepares=9,
+        **kinds,
     )
 
 

@@ -15,6 +15,7 @@ IDLE_H100 = {
     "mig": 0,
     "peers": [],
     "used": 2**20,
+    "busy": 0,
     "errors": 0,
     "pids": [],
 }

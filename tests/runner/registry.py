@@ -20,6 +20,7 @@ _MANIFEST = "application/vnd.docker.distribution.manifest.v2+json"
 class Registry:
     def __init__(self):
         self.down = False
+        self.private = True
         self._blobs = {}
         with contextlib.closing(docker.from_env()) as client:
             saved = b"".join(client.api.get_image(IMAGE))
@@ -67,7 +68,7 @@ class Registry:
     async def _get(self, request):
         if self.down:
             raise web.HTTPServiceUnavailable
-        if request.headers.get("Authorization") != _LOGIN:
+        if self.private and request.headers.get("Authorization") != _LOGIN:
             raise web.HTTPUnauthorized(headers={"WWW-Authenticate": 'Basic realm="test"'})
         body = self._blobs.get(request.path.rpartition("/")[2], b"{}")
         return web.Response(body=body, content_type=_MANIFEST)

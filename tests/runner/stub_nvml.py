@@ -50,6 +50,7 @@ for name, function in {
     "nvmlDeviceGetComputeRunningProcesses": lambda gpu: [
         SimpleNamespace(pid=pid) for pid in answer(gpu["pids"])
     ],
+    "nvmlDeviceGetUtilizationRates": lambda gpu: SimpleNamespace(gpu=answer(gpu["busy"])),
     "nvmlDeviceGetGraphicsRunningProcesses": lambda gpu: [],
 }.items():
     assert hasattr(nvml, name), name

@@ -7,7 +7,7 @@ import pytest
 
 from bot.engine.background.worker import process_due_subjects
 from bot.pipeline.schema import PIPELINE_PATH
-from bot.protocol import Outcome, Result
+from bot.protocol import Health, Outcome, Result
 from tests.chaos.simulation import OF_NO_EFFECT, offer_of, open_simulation
 from tests.support.world import open_world
 
@@ -83,6 +83,8 @@ class OnServer:
                 return claimed
             async with self.services.store.transaction() as tx:
                 self.held[assignment.attempt_id] = await tx.attempts.get(assignment.attempt_id)
+            if len(self.held) % 2:  # It uploads from now on, which says nothing of its result.
+                await fleet.release(self.held[assignment.attempt_id], Health())
             claimed.append((assignment.attempt_id, assignment.task))
 
 

@@ -50,6 +50,9 @@ class ActionsServices(Protocol):
 class ActionsRun:
     """Await `run`, and then `clean_up`. End it early with `stop`, not by cancelling."""
 
+    current_step = ""
+    """Only GitHub knows its steps."""
+
     def __init__(
         self,
         assignment: Assignment,

@@ -1,4 +1,4 @@
-"""One attempt: its lease, the upload of its log, and the report of its result."""
+"""One attempt: its lease, its hold on the GPUs, the upload of its log, and its result."""
 
 import asyncio
 import contextlib
@@ -6,8 +6,10 @@ import os
 import tempfile
 import time
 from collections.abc import Awaitable
+from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
+from typing import TypeVar
 
 import structlog
 
@@ -15,9 +17,15 @@ from bot.asyncutil import back_off, cancel, first_of
 from bot.protocol import MAX_LOG_BYTES, MAX_LOG_CHUNK_BYTES, Annotation, Assignment, Outcome, Result
 from bot.runner.actions.run import ActionsRun
 from bot.runner.agent.client import AttemptClient, ServerClient
+from bot.runner.agent.gpu_use import GpuSampler, SampledJob
 from bot.runner.agent.health import HealthMonitor
+from bot.runner.agent.preparation import Preparation
+from bot.runner.agent.quiet import QuietLock
 from bot.runner.errors import CancelledByServerError, JobError, MachineError, RunnerError
+from bot.runner.job.environment import PreparedWorkspace
 from bot.runner.job.run import JobRun
+
+T = TypeVar("T")
 
 # A young job's log is sent often. Hundreds of long ones would flood the server at that pace.
 FIRST_LOG_SECONDS, LONGEST_LOG_SECONDS, LOG_SLOWING = 0.5, 3, 1.02
@@ -31,21 +39,37 @@ _CUT_LOG = Annotation(
 log = structlog.get_logger()
 
 
+@dataclass(frozen=True)
+class AttemptServices:
+    """What all of a runner's attempts share."""
+
+    monitor: HealthMonitor
+    server: ServerClient
+    quiet: QuietLock
+    sampler: GpuSampler
+    uploads: asyncio.Semaphore
+    """Jobs can end faster than they upload. Too many at once would all run out of time."""
+
+
 class AttemptRunner:
     def __init__(
-        self, assignment: Assignment, monitor: HealthMonitor, server: ServerClient
+        self, assignment: Assignment, shared: AttemptServices, preparation: Preparation | None
     ) -> None:
-        machine = monitor.machine
+        machine = shared.monitor.machine
         self._assignment = assignment
-        self._monitor = monitor
-        self._client = AttemptClient(server, assignment)
+        self._shared = shared
+        self._monitor = shared.monitor
+        self._preparation = preparation
+        self._client = AttemptClient(shared.server, assignment)
         with contextlib.suppress(RunnerError):  # The probe before the job says what is wrong.
             machine.work.claim()
         self._buffer = LogBuffer(machine.folder)
         self._sent = 0
         self._log_is_cut = False
         kind = ActionsRun if assignment.task.actions else JobRun
-        self._job = kind(assignment, machine, self._client, self._buffer.write)
+        self._job = job = kind(assignment, machine, self._client, self._buffer.write)
+        self._samples = SampledJob(assignment.gpus, lambda: job.current_step)
+        self._released = False
         self._ended_early = asyncio.Event()
         self._refused = False
         self._shutting_down = asyncio.Event()
@@ -61,9 +85,9 @@ class AttemptRunner:
         streaming = asyncio.create_task(self._stream_log())
         try:
             declined = await _unless(self._ended_early, self._monitor.admit(self._assignment))
-            result = declined or await self._job.run()
+            result = declined or await self._run_job()
             clean = await self._clean_up(lease)
-            if clean and not declined:
+            if clean and not declined and not self._released:
                 review = self._monitor.review(self._assignment, result)
                 result = await _unless(self._shutting_down, review) or result
             await cancel(streaming)
@@ -73,8 +97,51 @@ class AttemptRunner:
             self._log.info("Job ended", outcome=result.outcome.value)
         finally:
             self._monitor.release(self._assignment)
+            self._shared.quiet.release(self._assignment)
             await cancel(lease, streaming)
             self._buffer.close()
+            if self._preparation:
+                await self._preparation.discard()
+
+    async def _run_job(self) -> Result:
+        job, task = self._job, self._assignment.task
+        with self._shared.sampler.watching(self._samples):
+            prepared = await _unless(self._ended_early, self._wait_to_start())
+            if isinstance(job, ActionsRun):
+                return await job.run()
+            await job.run_steps(prepared)
+        # Even with nothing to save, what was restored can take long to delete.
+        if job.has_uploads or task.job.cache or task.side.artifacts:
+            await self._release(job)
+        async with contextlib.AsyncExitStack() as turn:
+            if job.has_uploads:
+                await _unless(self._ended_early, self._wait_to_upload(turn))
+            return await job.finish()
+
+    async def _wait_to_start(self) -> PreparedWorkspace | None:
+        prepared = await self._preparation.workspace() if self._preparation else None
+        await self._shared.quiet.acquire(self._assignment)
+        return prepared
+
+    async def _release(self, job: JobRun) -> None:
+        """Gives back the GPUs and the slot. Where that cannot be done, the result does it."""
+        try:
+            await job.make_way()
+        except (JobError, OSError):  # `_clean_up` tries again, and says what is left.
+            return
+        if not await _unless(self._ended_early, self._monitor.probe_after(self._assignment)):
+            return
+        # Before the request, whose answer may be lost: the GPUs may be another job's from now on.
+        self._released = True
+        self._monitor.release(self._assignment)
+        self._shared.quiet.release(self._assignment)
+        with contextlib.suppress(JobError):  # The first release's server has no such route.
+            await _unless(self._ended_early, self._client.release(self._monitor.health))
+
+    async def _wait_to_upload(self, turn: contextlib.AsyncExitStack) -> None:
+        self._shared.quiet.release(self._assignment)
+        await turn.enter_async_context(self._shared.uploads)
+        await turn.enter_async_context(self._shared.quiet.background())
 
     def _on_refusal(self) -> None:
         self._refused = True
@@ -143,20 +210,25 @@ class AttemptRunner:
 
     async def _deliver(self, result: Result) -> None:
         await self._send_log()
+        gpu_use = self._samples.by_step(result.steps)
         if self._refused:
             result = Result(outcome=Outcome.CANCELLED, reason=CancelledByServerError().reason)
         notes = [_CUT_LOG] * self._log_is_cut + result.annotations
-        result = result.model_copy(update={"health": self._monitor.health, "annotations": notes})
+        added = {"health": self._monitor.health, "annotations": notes, "gpu_use": gpu_use}
+        result = result.model_copy(update=added)
         try:
             await self._client.send_result(result)
         except JobError as error:
             self._log.info("The server did not take the result", error=error.reason)
 
 
-async def _unless(event: asyncio.Event, probe: Awaitable[Result | None]) -> Result | None:
-    """A probe may hang for minutes, which must not hold up a stop."""
-    outcome: object = await first_of(probe, event.wait())
-    return outcome if isinstance(outcome, Result) else None
+async def _unless(event: asyncio.Event, wait: Awaitable[T]) -> T | None:
+    """A probe may hang for minutes, and a benchmark run for hours. Neither holds up a stop."""
+
+    async def stopped() -> None:
+        await event.wait()
+
+    return await first_of(wait, stopped())
 
 
 ENDING_BYTES = 2 * 2**20

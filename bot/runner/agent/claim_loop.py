@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -12,9 +11,12 @@ from pydantic import ValidationError
 from bot.asyncutil import first_of, uninterrupted, wait_at_most
 from bot.pipeline.spec import CAPABILITIES, SERVES_ACTIONS
 from bot.protocol import Assignment, Gpu, Offer
-from bot.runner.agent.attempt import AttemptRunner
+from bot.runner.agent.attempt import AttemptRunner, AttemptServices
 from bot.runner.agent.client import ServerClient
+from bot.runner.agent.gpu_use import GpuSampler
 from bot.runner.agent.health import HealthMonitor
+from bot.runner.agent.preparation import Preparer
+from bot.runner.agent.quiet import QuietLock
 from bot.runner.agent.token import RunnerToken
 from bot.runner.config import RunnerConfig
 from bot.runner.gpus.discovery import links, shared_labels
@@ -25,6 +27,7 @@ HEARTBEAT_SECONDS = 15.0
 FIRST_PROBE_SECONDS = 10.0
 """How long the first request to the server waits for the first probe."""
 DRAIN_NOTICE_SECONDS = 3
+UPLOADS_AT_ONCE = 8
 
 log = structlog.get_logger()
 
@@ -46,17 +49,19 @@ async def serve(
         agent = _Agent(monitor, server, runner_token)
         try:
             drained = agent.drain_after(drain or asyncio.Event())
-            await first_of(monitor.watch(), agent.claim_work(), agent.send_heartbeats(), drained)
+            background = monitor.watch(), agent.shared.sampler.run(), agent.preparer.run()
+            await first_of(*background, agent.claim_work(), agent.send_heartbeats(), drained)
         finally:
             await uninterrupted(agent.shut_down())
 
 
-@dataclass
 class _Agent:
-    monitor: HealthMonitor
-    server: ServerClient
-    token: RunnerToken
-    attempts: dict[str, tuple[AttemptRunner, asyncio.Task[None]]] = field(default_factory=dict)
+    def __init__(self, monitor: HealthMonitor, server: ServerClient, token: RunnerToken) -> None:
+        self.monitor, self.server, self.token = monitor, server, token
+        self.attempts: dict[str, tuple[AttemptRunner, asyncio.Task[None]]] = {}
+        quiet, uploads = QuietLock(), asyncio.Semaphore(UPLOADS_AT_ONCE)
+        self.shared = AttemptServices(monitor, server, quiet, GpuSampler(quiet), uploads)
+        self.preparer = Preparer(monitor.disk, server, token, quiet, self.attempts)
 
     async def claim_work(self) -> None:
         """Goes on while the machine takes no job, since each claim says what is still held."""
@@ -105,10 +110,11 @@ class _Agent:
         own = ["self-hosted", OS.lower(), ARCH.lower(), *shared_labels(gpus)]
         program = self.monitor.machine.actions_program
         problem = program.problem if program else None
+        slots = config.slots or max(1, len(gpus))
         return Offer(
             labels=list(dict.fromkeys([*config.labels, *own])),
             gpus=gpus,
-            slots=config.slots or max(1, len(gpus)),
+            slots=slots,
             containers=self.monitor.machine.engine is not None,
             host_jobs=config.host_jobs,
             fork_host_jobs=config.fork_host_jobs and (config.host_jobs or program is not None),
@@ -117,6 +123,7 @@ class _Agent:
             links=links(gpus),
             capabilities=[*CAPABILITIES, *([SERVES_ACTIONS] if program and not problem else [])],
             actions_problem=problem,
+            prepares=self.preparer.capacity(slots),
         )
 
     def _start(self, assignment: Assignment) -> None:
@@ -126,7 +133,7 @@ class _Agent:
         own = {gpu.id: gpu for gpu in self.monitor.gpus}
         gpus = [own.get(gpu.id, gpu) for gpu in assignment.gpus]
         assignment = assignment.model_copy(update={"gpus": gpus})
-        attempt = AttemptRunner(assignment, self.monitor, self.server)
+        attempt = AttemptRunner(assignment, self.shared, self.preparer.take(assignment.attempt_id))
         task = asyncio.create_task(attempt.run())
         task.add_done_callback(partial(self._on_done, assignment.attempt_id))
         self.attempts[assignment.attempt_id] = attempt, task

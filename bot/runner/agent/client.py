@@ -87,6 +87,16 @@ class ServerClient:
             return Assignment.model_validate_json(await response.read())
 
     @_with_retries
+    async def preparations(self, token: str, has: list[str]) -> protocol.Preparations | None:
+        """None while nothing changes. Raises RunnerError if refused, as by the first release."""
+        body = protocol.Preparing(attempts=has).model_dump_json()
+        async with self.request("POST", "prepare", token, _JSON, data=body) as response:
+            if not response.ok:
+                raise RunnerError(await _error_text(response))
+            reply = await response.read()
+            return protocol.Preparations.model_validate_json(reply) if reply else None
+
+    @_with_retries
     async def send_health(self, token: str, health: Callable[[], Health]) -> None:
         """A refused token is left for the next claim to report."""
         body = health().model_dump_json()
@@ -122,8 +132,10 @@ def _proxy_for(url: str) -> URL | None:
 class AttemptClient:
     """The routes of one attempt. Any of them raises CancelledByServerError once it is refused."""
 
-    def __init__(self, server: ServerClient, assignment: Assignment) -> None:
+    def __init__(self, server: ServerClient, assignment: Assignment, queued: bool = False) -> None:
+        """Of one that is still `queued`, with the runner's token, it has only those that read."""
         self._server = server
+        self._prefix = f"{'queued' if queued else 'attempts'}/{assignment.attempt_id}"
         self._assignment = assignment
 
     async def renew(self) -> None:
@@ -132,6 +144,9 @@ class AttemptClient:
     async def append_log(self, offset: int, data: bytes) -> protocol.LogOffset:
         reply = await self._exchange("PUT", f"log?offset={offset}", data)
         return protocol.LogOffset.model_validate_json(reply)
+
+    async def release(self, health: Health) -> None:
+        await self._exchange("POST", "release", health)
 
     async def send_result(self, result: Result) -> None:
         await self._exchange("POST", "result", result)
@@ -184,7 +199,7 @@ class AttemptClient:
     async def _request(
         self, method: str, route: str, headers: dict[str, str], **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        route, token = f"attempts/{self._assignment.attempt_id}/{route}", self._assignment.token
+        route, token = f"{self._prefix}/{route}", self._assignment.token
         async with self._server.request(method, route, token, headers, **options) as response:
             if response.status in (401, 409):
                 raise CancelledByServerError

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 import structlog
 
 from bot.protocol import Assignment, Gpu, GpuHealth, Health, Outcome, Result
+from bot.runner.agent.quiet import needs_quiet
 from bot.runner.gpus import discovery
 from bot.runner.gpus.driver import DriverError
 from bot.runner.gpus.probe import GpuStatus, ProbeResult, custom_probe_error, probe_gpus
@@ -34,7 +35,7 @@ class HealthMonitor:
         self.probed = asyncio.Event()
         self.machine = machine
         self._running: dict[str, Assignment] = {}
-        self._disk = DiskMonitor(machine, self._running.values())
+        self.disk = DiskMonitor(machine, self._running.values())
         self._findings: dict[str, GpuStatus] = {}
         self._probing: dict[str, asyncio.Lock] = {}
         self._problems: dict[str, str | None] = {}
@@ -66,10 +67,16 @@ class HealthMonitor:
             return Result(outcome=Outcome.MACHINE_FAULT, declined=True, reason=reason)
         return None
 
-    async def review(self, assignment: Assignment, result: Result) -> Result:
-        """Probes after the job. Only a fault that no job can cause excuses its failure."""
+    async def probe_after(self, assignment: Assignment) -> bool:
+        """Whether the job has left all its GPUs ready."""
         gpus = self._gpus_of(assignment)
         await self._probe(gpus, release_seconds=RELEASE_SECONDS)
+        return not self._unready(gpus)
+
+    async def review(self, assignment: Assignment, result: Result) -> Result:
+        """Probes after the job. Only a fault that no job can cause excuses its failure."""
+        await self.probe_after(assignment)
+        gpus = self._gpus_of(assignment)
         broken = [gpu for gpu in gpus if self._findings[gpu.id].cause == "hardware"]
         if not broken or result.outcome not in _FAILURES:
             return result
@@ -100,8 +107,7 @@ class HealthMonitor:
         return self._unready(idle) if self._must_be_quiet() else idle
 
     def _must_be_quiet(self) -> bool:
-        jobs = (assignment.task.job for assignment in self._running.values())
-        return any(job.benchmark or job.exclusive for job in jobs)
+        return any(map(needs_quiet, self._running.values()))
 
     async def _probe(self, gpus: list[Gpu], release_seconds: float = 0) -> None:
         command = self.machine.config.probe
@@ -116,7 +122,7 @@ class HealthMonitor:
                 self._problems["driver"] = probe.driver_problem
         elif command and self._found and not self.gpus and not self._must_be_quiet():
             self._problems["probe"] = await custom_probe_error(command, [])
-        self._problems["disk"] = await self._disk.problem()
+        self._problems["disk"] = await self.disk.problem()
         if self.probed.is_set():
             self._publish()
 

@@ -46,7 +46,7 @@ class GitMirror:
                 raise JobError(f"{sha!r} is not the full name of a commit.")
         async with self._writing:
             await Git.init(self.folder, "--bare")
-            refspecs = [f"{sha}:{_ref(sha)}" for sha in commits if not await self._has(sha)]
+            refspecs = [f"{sha}:{_ref(sha)}" for sha in commits if not await self.has(sha)]
             if refspecs:
                 await self._fetch(services, *refspecs)
             if all_refs:
@@ -94,7 +94,7 @@ class GitMirror:
     async def files_of(self, sha: str) -> list[str]:
         return await self._git.records("ls-tree", "-r", "--name-only", sha)
 
-    async def _has(self, sha: str) -> bool:
+    async def has(self, sha: str) -> bool:
         # The ref, unlike the bare object, proves that an earlier fetch ran to its end.
         return bool(await self._git("for-each-ref", _ref(sha)))
 

@@ -56,6 +56,13 @@ async def read(gpus: list[Gpu]) -> dict[str, GpuReading]:
     return readings
 
 
+async def busy_percents(gpus: list[Gpu]) -> dict[str, int]:
+    """Of those that tell. It is asked apart from `read`, so that it can fail no probe."""
+    tool = amd_tools.installed()
+    found = await tool.activity() if tool else {}
+    return {gpu.id: percent for gpu in gpus if (percent := found.get(gpu.id)) is not None}
+
+
 def _gpu(card: AmdCard, index: int) -> Gpu:
     architectures = (card.architecture,) if card.architecture else ()
     return Gpu(

@@ -37,6 +37,13 @@ class AmdSmi:
         metrics = await self._by_number("metric", "--mem-usage", "--ecc", "--gpu", *wanted)
         return {address: self._reading(metrics.get(number)) for number, address in wanted.items()}
 
+    async def activity(self) -> dict[str, int | None]:
+        addresses, metrics = await self._addresses(), await self._by_number("metric", "--usage")
+        return {
+            address: _percent(_at(metrics, number, "usage"), "gfx_activity", "gfx_usage")
+            for number, address in addresses.items()
+        }
+
     def _reading(self, metrics: Any) -> GpuReading:
         if not metrics:
             return GpuReading(error="amd-smi has no figures")
@@ -76,6 +83,10 @@ class RocmSmi:
             if address in addresses
         }
 
+    async def activity(self) -> dict[str, int | None]:
+        cards = await self._by_address("--showuse")
+        return {address: _percent(card, "gpu use (%)") for address, card in cards.items()}
+
     def _name(self, card: dict[str, str]) -> str:
         names = (_at(card, key) for key in ("card series", "device name"))
         return next((name for name in names if name and not name.startswith("0x")), _UNNAMED)
@@ -113,6 +124,14 @@ def _at(value: Any, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return None if value == "N/A" else value
+
+
+def _percent(figures: Any, *spellings: str) -> int | None:
+    """Unknown is not 0 here, which would call a busy GPU idle."""
+    for value in (_at(figures, key) for key in spellings):
+        if re.match(r"\d", str(_at(value, "value") if isinstance(value, dict) else value)):
+            return _number(value)
+    return None
 
 
 def _number(value: Any) -> int:

@@ -36,6 +36,7 @@ class GpuReading:
     """The ids of the processes that compute on it."""
     ownerless: bool = False
     """Whether it is certain that no process at all uses it."""
+    busy_percent: int | None = None
     error: str = ""
     """Why it cannot be read."""
 

@@ -55,6 +55,12 @@ async def read(gpus: list[Gpu]) -> dict[str, GpuReading]:
     return {uuid: replace(reading, ownerless=False) for uuid, reading in readings.items()}
 
 
+async def busy_percents(gpus: list[Gpu]) -> dict[str, int]:
+    """Of those that tell."""
+    readings = (await read(gpus)).items()
+    return {uuid: each.busy_percent for uuid, each in readings if each.busy_percent is not None}
+
+
 def devices(uuids: list[str]) -> list[str]:
     """The device files of these GPUs, and those that all GPUs need. None unless all are known."""
     minors = {}

@@ -67,12 +67,14 @@ def read(device: Any) -> dict[str, Any] | None:
     kind = nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nvml.NVML_VOLATILE_ECC
     computing = optional(nvml.nvmlDeviceGetComputeRunningProcesses, device)
     drawing = optional(nvml.nvmlDeviceGetGraphicsRunningProcesses, device)
+    rates = optional(nvml.nvmlDeviceGetUtilizationRates, device)
     return {
         "used_bytes": memory.used if memory else 0,
         "total_bytes": memory.total if memory else 0,
         "uncorrected_errors": optional(nvml.nvmlDeviceGetTotalEccErrors, device, *kind) or 0,
         "computing": [process.pid for process in computing or []],
         "ownerless": computing == drawing == [],
+        "busy_percent": rates.gpu if rates else None,
     }
 
 

@@ -1,7 +1,9 @@
 """One side of a job: its checkout, its tool cache, and the executor that runs its steps."""
 
-from dataclasses import astuple
+from contextlib import suppress
+from dataclasses import astuple, dataclass, replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from bot.pipeline.spec import ContainerSpec, Spec
 from bot.protocol import Side
 from bot.runner import files
 from bot.runner.benchmark.side_executors import HostSideExecutor, SideExecutor, VolumeSideExecutor
-from bot.runner.errors import MachineError
+from bot.runner.errors import JobError, MachineError
 from bot.runner.executors.base import Executor, JobFolders
 from bot.runner.executors.docker.client import DockerClient
 from bot.runner.executors.docker.container import CONTAINER_FOLDERS
@@ -25,6 +27,7 @@ from bot.runner.executors.docker.options import ContainerOptions
 from bot.runner.executors.host import HostExecutor
 from bot.runner.git.checkout import update_submodules
 from bot.runner.gpus.isolation import ContainerGpuAccess, host_variables
+from bot.runner.job import known_ahead
 from bot.runner.job.context import JobContext
 from bot.runner.job.junit import JUnitReports
 from bot.runner.job.steps import StepRunner
@@ -33,6 +36,16 @@ from bot.runner.logs.job_log import JobLog
 from bot.runner.machine.tool_cache import ToolCache
 from bot.runner.transfers import restored_paths
 from bot.runner.transfers.artifacts_and_caches import WorkspaceTransfers
+
+
+@dataclass(frozen=True)
+class PreparedWorkspace:
+    """A checkout that was made while its job was queued, with what was restored into it."""
+
+    path: Path
+    commit: str
+    transfers: WorkspaceTransfers
+    log: list[str]
 
 
 class JobEnvironment:
@@ -60,11 +73,32 @@ class JobEnvironment:
         self._tool_cache: ToolCache | None = None
         self._executor: Executor | None = None
 
-    async def check_out(self) -> None:
-        with self.job_log.step(f"Check out {self.side.label} ({self.side.sha[:12]})"):
-            await self._check_out()
+    async def prepare(self) -> None:
+        """All that comes before the steps and needs no secret. It runs none of the job's code."""
+        task = self.context.task
+        self._tool_cache = ToolCache(self._folder / "tool-cache")
+        await self._check_out(None)
+        with suppress(JobError):  # The job's own try has its credentials, and its Dockerfile.
+            declared, container = task.job.container, self._container()
+            if declared and container and known_ahead.is_known(task, declared.image):
+                pulled_only = container.model_copy(update={"dockerfile": None, "credentials": None})
+                await self._image(pulled_only, JobLog(lambda _: None, self.job_log.masker))
+        if not known_ahead.needs_bare_checkout(task):
+            await self.transfers.restore_artifacts(self.side.artifacts)
+            caches = takewhile(partial(known_ahead.is_known, task), task.job.cache)
+            await self.transfers.restore_first_caches(caches)
 
-    async def _check_out(self) -> None:
+    async def check_out(self, prepared: PreparedWorkspace | None = None) -> None:
+        with self.job_log.step(f"Check out {self.side.label} ({self.side.sha[:12]})"):
+            await self._check_out(prepared)
+
+    def moved_to(self, folder: Path) -> None:
+        """After `destroy`, when the side's folder has been renamed. It can then only save."""
+        self.workspace, self.scratch = folder / "workspace", folder / "scratch"
+        self.variables.actual = replace(self.variables.actual, workspace=self.workspace)
+        self.transfers.move(self.context, self.job_log, self.variables, self.scratch)
+
+    async def _check_out(self, prepared: PreparedWorkspace | None) -> None:
         if self._tool_cache:
             for name in ("workspace", "temp", "steps", "own"):
                 await in_thread(files.remove, self._folder / name)
@@ -74,19 +108,26 @@ class JobEnvironment:
         actual = JobFolders(self.workspace, temp, steps, self._tool_cache.folder)
         for folder in (*astuple(actual), self.scratch):
             folder.mkdir(parents=True, exist_ok=True)
-        self.commit = await self._fetch()
+        if prepared:
+            prepared.path.rename(self.workspace)
+            self.job_log.info("\n".join(["Prepared while the job was queued.", *prepared.log]))
+        self.commit = prepared.commit if prepared else await self._fetch()
         context = self.context
         seen = CONTAINER_FOLDERS if context.job.container else actual
         variables = await in_thread(JobVariables, context, self.side, self.commit, actual, seen)
         variables.fixed["FLOPGATE_JOB_ID"] = self._id
         self.variables = variables
-        self.transfers = WorkspaceTransfers(context, self.job_log, variables, self.scratch)
+        if prepared:
+            self.transfers = prepared.transfers
+            self.transfers.move(context, self.job_log, variables, self.scratch)
+        else:
+            self.transfers = WorkspaceTransfers(context, self.job_log, variables, self.scratch)
 
     async def run_steps(self) -> None:
         """Restores artifacts and caches, starts the container if any, and runs the steps."""
         assert self._tool_cache
         container = self._container()
-        image = await self._image(container) if container else ""
+        image = await self._image(container, self.job_log) if container else ""
         await self.transfers.restore_artifacts(self.side.artifacts)
         hit = await self.transfers.restore_caches()
         self.variables.fixed["FLOPGATE_CACHE_HIT"] = str(hit).lower()
@@ -184,12 +225,12 @@ class JobEnvironment:
         checked(partial(rule, shared_env=task.env, accepted=accepted), container.options)
         return container.model_copy(update={"image": checked(image_name, container.image)})
 
-    async def _image(self, container: ContainerSpec) -> str:
+    async def _image(self, container: ContainerSpec, job_log: JobLog) -> str:
         pull = self._options(container).pull  # A refusal should not have to wait for a long pull.
         task, services = self.context.task, self.context.services
         cache = None if task.fork else f"flopgate-{task.repository_id}-{self.side.name}"
-        resolver = ImageResolver(self._engine(), services, self.job_log, container, pull, cache)
-        with self.job_log.step(f"Prepare the image {container.image}"):
+        resolver = ImageResolver(self._engine(), services, job_log, container, pull, cache)
+        with job_log.step(f"Prepare the image {container.image}"):
             return await resolver.find(self.workspace)
 
     def _options(self, container: ContainerSpec) -> ContainerOptions:

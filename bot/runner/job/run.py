@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import structlog
 
 from bot.asyncutil import cancel, first_of, in_thread
+from bot.pipeline.spec import ArtifactsSpec
 from bot.protocol import Assignment, BaselineReport, Outcome, Purpose, Result, Side
 from bot.results.junit import JunitCase
 from bot.results.series import medians
@@ -29,7 +30,7 @@ from bot.runner.executors.base import OutputSink
 from bot.runner.git.command import GitCommandError
 from bot.runner.job.autofix import UnusableChangesError, collect_changes
 from bot.runner.job.context import JobContext, github_context
-from bot.runner.job.environment import JobEnvironment
+from bot.runner.job.environment import JobEnvironment, PreparedWorkspace
 from bot.runner.job.services import JobServices
 from bot.runner.job.source_paths import SourcePaths
 from bot.runner.logs import sanitize
@@ -46,7 +47,7 @@ log = structlog.get_logger()
 
 
 class JobRun:
-    """Await `run`, and then `clean_up`. End it early with `stop`, not by cancelling."""
+    """Await `run`, or its two halves, and then `clean_up`. End it early with `stop` only."""
 
     def __init__(
         self,
@@ -68,11 +69,19 @@ class JobRun:
         if not self._stopped.done():
             self._stopped.set_result(cause)
 
+    @property
+    def current_step(self) -> str:
+        return self._job_log.timer.current_step
+
     async def run(self) -> Result:
+        await self.run_steps()
+        return await self.finish()
+
+    async def run_steps(self, prepared: PreparedWorkspace | None = None) -> None:
         # Only now, since a slow probe of the machine must not use up the job's time.
         deadline = time.monotonic() + self._task.timeout_seconds
         self._context = replace(self._context, deadline=deadline)
-        work = asyncio.create_task(self._work())
+        work = asyncio.create_task(self._work(prepared))
         ends: list[asyncio.Future[Any]] = [work, self._stopped]
         await asyncio.wait(
             ends, timeout=self._context.seconds_left, return_when=asyncio.FIRST_COMPLETED
@@ -82,25 +91,60 @@ class JobRun:
         elif error := work.exception():
             self._end_with(as_job_error(error))
         if self._environments and (head := self._environments[0]).steps:
-            abandoned = self._result.outcome in (Outcome.CANCELLED, Outcome.MACHINE_FAULT)
-            if not abandoned:
+            if self._ran_its_course:
                 await self._collect_tests(head)
             await self._locate_sources(head)
-            if not (abandoned or head.steps.has_no_tests):
-                await self._save(head)
+
+    @property
+    def has_uploads(self) -> bool:
+        """Whether `finish` has artifacts or caches to save."""
+        caches = (each.transfers.has_caches_to_save for each in self._saving_caches)
+        return self._may_save and (self._artifacts_to_save is not None or any(caches))
+
+    async def make_way(self) -> None:
+        """Ends its processes, and leaves its tool cache and its path to the next job.
+
+        Raises MachineError while a process or container is left.
+        """
+        await self._destroy()
+        # A benchmark's sides stay, since it cannot run again here before it has uploaded.
+        if (folder := self._folder) and self._ran_its_course and not self._task.job.benchmark:
+            machine = self._context.machine
+            self._folder = folder.rename(folder.with_name(f"uploading-{machine.new_job_id()}"))
+            machine.work.release(folder)
+            self._environments[0].moved_to(self._folder / "0")
+
+    async def finish(self) -> Result:
+        """Saves the artifacts and caches."""
+        if self._may_save:
+            await self._save(self._environments[0])
         self._job_log.heading(self._result.reason or "The job passed.")
         return sanitize.sanitize_result(self._result, self._job_log)
 
     async def clean_up(self) -> None:
         """Raises MachineError while a process or container is left. May be repeated."""
+        await self._destroy()
+        if folder := self._folder:
+            self._folder = None
+            await self._context.machine.remove_job_folder(folder)
+
+    @property
+    def _ran_its_course(self) -> bool:
+        """Whether its steps began, and neither a cancellation nor the machine ended them."""
+        abandoned = self._result.outcome in (Outcome.CANCELLED, Outcome.MACHINE_FAULT)
+        return bool(self._environments and self._environments[0].steps) and not abandoned
+
+    @property
+    def _may_save(self) -> bool:
+        steps = self._environments[0].steps if self._ran_its_course else None
+        return steps is not None and not steps.has_no_tests
+
+    async def _destroy(self) -> None:
         endings = [each.destroy() for each in self._environments]
         for error in filter(None, await asyncio.gather(*endings, return_exceptions=True)):
             if not isinstance(error, OSError):
                 raise as_job_error(error)
             log.warning("Cannot empty a tool cache", error=str(error))
-        if folder := self._folder:
-            self._folder = None
-            await self._context.machine.remove_job_folder(folder)
 
     async def _interrupt(self, work: asyncio.Task[None]) -> None:
         minutes = self._task.timeout_seconds / 60
@@ -140,11 +184,11 @@ class JobRun:
             failed = [_located(case, paths) for case in failed]
             self._update(tests=tests.model_copy(update={"failed": failed}))
 
-    async def _work(self) -> None:
+    async def _work(self, prepared: PreparedWorkspace | None) -> None:
         self._check_allowed()
         self._log_header()
         head = self._new_environment(self._task.side, self._job_log)
-        await self._check_out(head)
+        await self._check_out(head, prepared)
         session = self._benchmark(head)
         try:
             await self._run_steps(head, session)
@@ -162,9 +206,9 @@ class JobRun:
         await self._collect_outputs(head)
         self._usable_baselines = session.usable_baselines() if session else []
 
-    async def _check_out(self, head: JobEnvironment) -> None:
+    async def _check_out(self, head: JobEnvironment, prepared: PreparedWorkspace | None) -> None:
         try:
-            await head.check_out()
+            await head.check_out(prepared)
         except GitCommandError as error:
             if not await self._context.mirror.discard_if_damaged(error):
                 raise
@@ -263,20 +307,28 @@ class JobRun:
                 self._end_with(error)
             else:
                 self._job_log.report("warning", f"The artifacts were not saved. {error.reason}")
-        if self._result.outcome == Outcome.PASSED and not self._task.chosen_tests:
-            for each in (head, *self._usable_baselines):
-                if error := await self._error_of(each.transfers.save_caches()):
-                    self._job_log.report("warning", f"A cache was not saved. {error.reason}")
+        for each in self._saving_caches:
+            if error := await self._error_of(each.transfers.save_caches()):
+                self._job_log.report("warning", f"A cache was not saved. {error.reason}")
 
-    async def _save_artifacts(self, head: JobEnvironment) -> None:
+    @property
+    def _saving_caches(self) -> list[JobEnvironment]:
+        passed = self._result.outcome == Outcome.PASSED and not self._task.chosen_tests
+        return [*self._environments[:1], *self._usable_baselines] if passed else []
+
+    @property
+    def _artifacts_to_save(self) -> ArtifactsSpec | None:
         declared, outcome = self._task.job.artifacts, self._result.outcome
-        failed = outcome != Outcome.PASSED
-        wanted = {"always", "failure"} if failed else set()
+        wanted = {"always", "failure"} if outcome != Outcome.PASSED else set()
         # A regression is a failure whose steps passed, so it counts as both.
         if outcome in (Outcome.PASSED, Outcome.REGRESSED) and not self._task.chosen_tests:
             wanted |= {"always", "success"}
-        if declared and declared.when in wanted:
+        return declared if declared and declared.when in wanted else None
+
+    async def _save_artifacts(self, head: JobEnvironment) -> None:
+        if declared := self._artifacts_to_save:
             await head.stop()
+            failed = self._result.outcome != Outcome.PASSED
             await head.transfers.save_artifacts(declared, failed=failed)
 
     async def _error_of(self, saving: Awaitable[None]) -> JobError | None:

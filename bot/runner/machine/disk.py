@@ -39,17 +39,22 @@ class DiskMonitor:
             return None
         try:
             await self._make_room(floor)
-            free = {"the work folder": free_bytes(self.machine.folder)}
+            free = await self.free()
         except OSError as error:
             return f"The work folder cannot be used: {error.strerror}."
-        with contextlib.suppress(OSError, MachineError, TimeoutError):  # It may be out of sight.
-            if root := await self._find_docker_root():
-                free["Docker's images"] = free_bytes(root)
         fullest = min(free, key=free.__getitem__)
         if free[fullest] >= floor:
             return None
         amounts = f"{free[fullest] / 2**30:.1f} GiB free, under the floor of {floor / 2**30:g}"
         return f"The disk of {fullest} has {amounts} GiB."
+
+    async def free(self) -> dict[str, int]:
+        """The free bytes of each disk that jobs fill."""
+        free = {"the work folder": free_bytes(self.machine.folder)}
+        with contextlib.suppress(OSError, MachineError, TimeoutError):  # It may be out of sight.
+            if root := await self._find_docker_root():
+                free["Docker's images"] = free_bytes(root)
+        return free
 
     async def _find_docker_root(self) -> Path | None:
         if (engine := self.machine.engine) and not self._docker_root:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -39,17 +39,26 @@ class WorkspaceTransfers:
     def __init__(
         self, context: JobContext, job_log: JobLog, variables: JobVariables, scratch: Path
     ) -> None:
-        self._context = context
-        self._job_log = job_log
-        self._variables = variables
-        self._workspace = variables.actual.workspace
-        self._archive = scratch / "archive.tar.gz"
+        self.move(context, job_log, variables, scratch)
         self.unpacked: list[str] = []
         """The files and links of all artifacts and caches."""
         self._restored: dict[str, str] = {}
         """For each file of an artifact, the job that saved it."""
         self._caches: list[_Cache] = []
         self._missed: list[_Cache] = []
+        self._artifacts_done = 0
+        self._hits: list[bool] = []
+        """For each cache so far, whether its exact key was found."""
+
+    def move(
+        self, context: JobContext, job_log: JobLog, variables: JobVariables, scratch: Path
+    ) -> None:
+        """Follows its workspace to another folder. What it has restored is not restored again."""
+        self._context = context
+        self._job_log = job_log
+        self._variables = variables
+        self._workspace = variables.actual.workspace
+        self._archive = scratch / "archive.tar.gz"
 
     def is_restored(self, name: str) -> bool:
         """Whether a file belongs to an artifact or a cache, rather than to the commit."""
@@ -57,7 +66,7 @@ class WorkspaceTransfers:
         return name in self._restored or any(is_cached)
 
     async def restore_artifacts(self, refs: list[ArtifactRef]) -> None:
-        for ref in refs:
+        for ref in refs[self._artifacts_done :]:
             await self._context.services.fetch_artifacts(ref, self._archive)
             try:
                 names = await self._unpack(self._restored, skip_clashes=False)
@@ -67,12 +76,28 @@ class WorkspaceTransfers:
                     "the two differ. Give each a path of its own."
                 ) from clash
             self._restored |= dict.fromkeys(names, ref.job)
+            self._artifacts_done += 1
             self._job_log.info(f"Restored the artifacts of {ref.job}: {_count(names)}.")
 
     async def restore_caches(self) -> bool:
         """True if the job has caches and all were found by their exact keys."""
-        hits = [await self._restore_cache(declared) for declared in self._context.job.cache]
-        return bool(hits) and all(hits)
+        for declared in self._context.job.cache[len(self._hits) :]:
+            self._hits.append(await self._restore_cache(declared))
+        return bool(self._hits) and all(self._hits)
+
+    async def restore_first_caches(self, caches: Iterable[CacheSpec]) -> None:
+        """Up to the first that gives nothing, which may yet be saved before the job starts."""
+        for declared in caches:
+            unpacked, missed = len(self.unpacked), len(self._missed)
+            hit = await self._restore_cache(declared)
+            if len(self.unpacked) == unpacked:
+                del self._caches[-1], self._missed[missed:]
+                return
+            self._hits.append(hit)
+
+    @property
+    def has_caches_to_save(self) -> bool:
+        return bool(self._missed) and not self._context.task.fork
 
     async def save_artifacts(self, declared: ArtifactsSpec, *, failed: bool) -> None:
         """A job that has `failed` saves what it got to, whatever is missing."""

@@ -1,17 +1,17 @@
 """Attempts, as the fleet sees them: claimed and leased."""
 
-from sqlalchemy import select, true, update
+from sqlalchemy import insert, select, true, update
 
 from bot.model import Attempt, Phase, Value
 from bot.model.resources import ResourceRequest
-from bot.protocol import Gpu, Result
+from bot.protocol import Gpu, GpuUse, Result
 from bot.store.queries.base import Queries
 from bot.store.queries.runners import digest
-from bot.store.tables import attempts, resource_requests
+from bot.store.tables import attempts, gpu_use, resource_requests
 
 
 class ActiveAttempt(Value):
-    """An attempt that holds a part of a machine, from its claim to its clean-up."""
+    """An attempt on a machine, from its claim to its clean-up."""
 
     id: str
     run_id: int
@@ -19,6 +19,8 @@ class ActiveAttempt(Value):
     runner: str
     gpus: list[Gpu]
     started_at: float
+    released_at: float | None
+    """From then on it only uploads, and holds neither its GPUs nor a slot."""
     expected_seconds: float | None
     resources: ResourceRequest
     repository_id: int
@@ -30,11 +32,10 @@ class LeasedAttempt(Attempt):
 
 class Leases(Queries):
     async def active_attempts(self, runner: str | None = None) -> list[ActiveAttempt]:
-        own = attempts.c["id", "run_id", "job", "runner", "gpus", "started_at", "expected_seconds"]
-        found = select(*own, *resource_requests.c["resources", "repository_id"]).join(
-            resource_requests
-        )
-        found = found.where(attempts.c.occupying == true())
+        own = attempts.c["id", "run_id", "job", "runner", "gpus"]
+        times = attempts.c["started_at", "released_at", "expected_seconds"]
+        found = select(*own, *times, *resource_requests.c["resources", "repository_id"])
+        found = found.join(resource_requests).where(attempts.c.occupying == true())
         return await self._all(
             ActiveAttempt, found.where(attempts.c.runner == runner if runner else true())
         )
@@ -62,6 +63,16 @@ class Leases(Queries):
     async def expired(self, now: float) -> list[Attempt]:
         running = select(attempts).where(attempts.c.phase == Phase.RUNNING)
         return await self._all(Attempt, running.where(attempts.c.lease_until < now))
+
+    async def release(self, attempt_id: str, now: float) -> bool:
+        """False if it held no GPUs or slot any more."""
+        mine = update(attempts).filter_by(id=attempt_id, released_at=None)
+        return await self._change(mine.where(attempts.c.occupying).values(released_at=now))
+
+    async def add_gpu_use(self, attempt: Attempt, steps: list[GpuUse]) -> None:
+        whose = {"run_id": attempt.run_id, "job": attempt.job, "started_at": attempt.started_at}
+        if steps:
+            await self._connection.execute(insert(gpu_use), [whose | dict(s) for s in steps])
 
     async def vacate(self, attempt_id: str) -> bool:
         """False if it held nothing any more."""

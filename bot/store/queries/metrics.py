@@ -7,7 +7,16 @@ from sqlalchemy import ColumnElement, func, select
 
 from bot.model import Phase, RateLimit, Value
 from bot.store.queries.base import Queries, unindexed
-from bot.store.tables import attempts, outbox, repositories, runs, served_runs, subjects, timers
+from bot.store.tables import (
+    attempts,
+    gpu_use,
+    outbox,
+    repositories,
+    runs,
+    served_runs,
+    subjects,
+    timers,
+)
 
 STORE_FULL_TIMER = "store full"
 
@@ -92,6 +101,16 @@ class UsageShare(Value):
     """Of a run in Actions."""
 
 
+class SampledStep(Value):
+    """The sampled GPU time of a job's step, in all its runs."""
+
+    repository: str
+    job: str
+    step: str
+    gpu_hours: float
+    idle_hours: float
+
+
 _GROUPS = {
     "subject": [runs.c.author, subjects.c.event, subjects.c.key, served_runs.c.pull_number],
     "job": [attempts.c.job],
@@ -106,7 +125,8 @@ class UsageQueries(Queries):
         now: float,
         repository_ids: Collection[int] | None,
     ) -> list[UsageShare]:
-        seconds = func.coalesce(attempts.c.finished_at, now) - attempts.c.started_at
+        held_until = func.coalesce(attempts.c.released_at, attempts.c.finished_at, now)
+        seconds = held_until - attempts.c.started_at
         group = [repositories.c.full_name.label("repository"), *_GROUPS[by]]
         found = (
             select(*group, func.count().label("attempts"))
@@ -119,3 +139,18 @@ class UsageQueries(Queries):
         if repository_ids is not None:
             found = found.where(unindexed(repositories.c.id).in_(repository_ids))
         return await self._all(UsageShare, found)
+
+    async def sampled_steps(
+        self, since: float, repository_ids: Collection[int] | None
+    ) -> list[SampledStep]:
+        group = [repositories.c.full_name.label("repository"), gpu_use.c.job, gpu_use.c.step]
+        found = (
+            select(*group, func.sum(gpu_use.c.seconds / 3600).label("gpu_hours"))
+            .add_columns(func.sum(gpu_use.c.idle_seconds / 3600).label("idle_hours"))
+            .select_from(gpu_use.join(runs).join(subjects).join(repositories))
+            .where(gpu_use.c.started_at >= since)
+            .group_by(*group)
+        )
+        if repository_ids is not None:
+            found = found.where(unindexed(repositories.c.id).in_(repository_ids))
+        return await self._all(SampledStep, found)

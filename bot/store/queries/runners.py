@@ -31,6 +31,8 @@ class RunnerRecord(Runner):
     """How many jobs in a row it has turned down."""
     backoff_until: float = 0
     previous_token_until: float | None = None
+    preparing: list[str] = Field(default_factory=list)
+    """The attempts that it was last told to prepare. Some may have left the queue since."""
 
     def record(self, gpu_id: str) -> GpuRecord:
         return self.records.get(gpu_id, GpuRecord())
@@ -40,7 +42,7 @@ class Runners(Queries):
     async def register(self, name: str, repositories: list[str]) -> str:
         """Returns the runner's token. An earlier token of that name stops working."""
         token = new_token()
-        values = {"token_hash": digest(token), "repositories": repositories}
+        values = {"token_hash": digest(token), "repositories": repositories, "preparing": []}
         await self._upsert(runners, {"name": name}, **values, **_NO_PREVIOUS_TOKEN)
         return token
 
@@ -61,11 +63,11 @@ class Runners(Queries):
         row = update(runners).filter_by(name=name).where(_has_previous_token())
         return await self._change(row.values(_NO_PREVIOUS_TOKEN))
 
-    async def with_token(self, token: str) -> Runner | None:
-        if runner := await self._find(Runner, runners, token_hash=digest(token)):
+    async def with_token(self, token: str) -> RunnerRecord | None:
+        if runner := await self._find(RunnerRecord, runners, token_hash=digest(token)):
             return runner
         rotated = select(runners).filter_by(previous_token_hash=digest(token))
-        return await self._one(Runner, rotated.where(_has_previous_token()))
+        return await self._one(RunnerRecord, rotated.where(_has_previous_token()))
 
     async def all(self) -> list[RunnerRecord]:
         registered = select(runners).where(runners.c.token_hash.is_not(None))

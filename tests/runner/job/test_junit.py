@@ -38,8 +38,8 @@ async def test_a_failed_jobs_reports_are_read_but_not_a_committed_one(either_rig
 
 async def test_a_job_that_times_out_keeps_its_report(rig, monkeypatch):
     rig.repo.commit({"draft": report(failure("test_hang"))})
-    runs, run = [], JobRun.run
-    monkeypatch.setattr(JobRun, "run", lambda job: runs.append(job) or run(job))
+    runs, run = [], JobRun.run_steps
+    monkeypatch.setattr(JobRun, "run_steps", lambda job, *rest: runs.append(job) or run(job, *rest))
     attempt = rig.start("cp draft r.xml; echo ready; sleep 600", job={"junit": "r.xml"})
     await attempt.prints("ready")
 
