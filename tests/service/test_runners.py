@@ -133,15 +133,18 @@ async def _notes(repo):
     return repo.notes()
 
 
-async def test_the_doctor_tries_a_runners_token(repo):
+async def test_the_doctor_tries_a_runners_token(idle_repo):
+    repo = idle_repo
     _, token, _ = await flopgate("token", "create", "box", env=repo.environment)
+    (file := repo.folder / "token").write_text(token)
 
-    async def examine(token):
-        env = {"FLOPGATE_SERVER": repo.access.bot_url, "FLOPGATE_RUNNER_TOKEN": token}
+    async def examine(token, variable="FLOPGATE_RUNNER_TOKEN"):
+        env = {"FLOPGATE_SERVER": repo.access.bot_url, variable: token}
         code, output, _ = await flopgate("doctor", "--host-jobs", env=env)
         return code, next(line for line in output.splitlines() if "runner token" in line)
 
-    assert await examine(token) == (0, "ok       runner token  The server takes it.")
+    taken = await examine(str(file), "FLOPGATE_RUNNER_TOKEN_FILE")
+    assert taken == (0, "ok       runner token  The server takes it.")
     assert await examine("wrong") == (
         1,
         "fault    runner token  The server refuses it: wrong or revoked.",
