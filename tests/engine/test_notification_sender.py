@@ -12,8 +12,10 @@ import requests
 
 from bot.engine.notifications.delivery import next_try_at
 from bot.engine.notifications.sender import SendError, carry_out
+from bot.model import JobState, JobSummary, RefEvent, Verdict
 from bot.model.notifications import Message
 from bot.policy.announcements import StatusChange
+from bot.policy.branch_health import BranchRun
 
 SLACK, DISCORD = "slack://TDUMMY/BDUMMY/dummytoken", "discord://1234/dummytoken"
 HOSTILE = [
@@ -46,8 +48,19 @@ def sent(monkeypatch):
 
 
 def broke(names):
-    jobs = [SimpleNamespace(name=n, reason=r) for n, r in zip(names, reversed(names), strict=True)]
-    run = SimpleNamespace(jobs=jobs, ref_event=SimpleNamespace(sha="a" * 40, actor=names[0]))
+    jobs = [
+        JobSummary(name=name, state=JobState.FAILED, reason=reason, counted=True, measured=False)
+        for name, reason in zip(names, reversed(names), strict=True)
+    ]
+    run = BranchRun(
+        id=1,
+        subject_id=1,
+        ref_event=RefEvent(branch="main", sha="a" * 40, actor=names[0]),
+        created_at=0,
+        superseded=None,
+        verdict=Verdict.FAILED,
+        jobs=jobs,
+    )
     return Message.of(
         "status_changed",
         "failure",
