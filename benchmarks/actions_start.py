@@ -12,6 +12,7 @@ from statistics import median
 import click
 
 from benchmarks.project import GATE, WORKFLOW_PATH, Site, open_site
+from bot.asyncutil import within
 from bot.devtools.actions_runner import RunnerUnavailableError, installed_runner
 from bot.devtools.sandbox.client import Pull
 from bot.runner.actions.program import LISTENER, link_into
@@ -95,7 +96,7 @@ async def _bare_job(site: Site, root: Path) -> float:
         root / LISTENER, "run", env=env, stdout=asyncio.subprocess.DEVNULL, start_new_session=True
     )
     try:
-        await asyncio.wait_for(process.wait(), site.project.patience)
+        await within(process.wait(), site.project.patience)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)

@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,6 +46,20 @@ async def first_of(*works: Awaitable[T]) -> T:
     finally:
         await uninterrupted(cancel(*tasks))
     return next(task for task in tasks if task in done).result()
+
+
+async def within(work: Awaitable[T], seconds: float) -> T:
+    """The result of `work`, or TimeoutError.
+
+    Python 3.11's `wait_for` loses a cancellation that comes as the work ends, and before 3.11.3
+    `timeout` raises CancelledError in a task that is cleaning up after one.
+    """
+
+    async def expire() -> NoReturn:
+        await asyncio.sleep(seconds)
+        raise TimeoutError
+
+    return await first_of(work, expire())
 
 
 async def wait_at_most(event: asyncio.Event, seconds: float) -> None:

@@ -13,6 +13,7 @@ from secrets import token_hex
 import docker
 
 from benchmarks.faults.proxy import Proxy
+from bot.asyncutil import within
 from bot.devtools.sandbox.client import Project, open_project
 from bot.devtools.sandbox.environment import allow_runners, open_fake_github
 from bot.runner.executors.docker.container import RUNNER_LABEL
@@ -59,7 +60,7 @@ class Program:
         """Gently, so that a runner takes its jobs along."""
         with suppress(ProcessLookupError, TimeoutError):
             self.process.send_signal(signal.SIGINT)
-            await asyncio.wait_for(self.process.wait(), 30)
+            await within(self.process.wait(), 30)
         await self.kill()
 
     @property

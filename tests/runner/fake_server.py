@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from bot.asyncutil import within
 from bot.protocol import (
     CHECKSUM_HEADER,
     MAX_LOG_CHUNK_BYTES,
@@ -184,7 +185,7 @@ class FakeServer(GitHost):
 
     async def _renew(self, request):
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._attempt(request).refused.wait(), 15)
+            await within(self._attempt(request).refused.wait(), 15)
             raise web.HTTPConflict
         return web.Response(status=204)
 

@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 from click.testing import CliRunner
 
+from bot.asyncutil import within
 from bot.cli.main import main
 from tests.support.needs import require
 from tests.support.services import free_ports, redis_program
@@ -61,7 +62,7 @@ async def running(*command, env=None, stderr=None):
             process.send_signal(signal.SIGCONT)
             process.terminate()
             with suppress(TimeoutError):
-                await asyncio.wait_for(process.wait(), 20)
+                await within(process.wait(), 20)
             process.kill()
         await process.wait()
 

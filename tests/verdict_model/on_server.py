@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, contextmanager
 
 import pytest
 
+from bot.asyncutil import within
 from bot.engine.background.worker import process_due_subjects
 from bot.pipeline.schema import PIPELINE_PATH
 from bot.protocol import Health, Outcome, Result
@@ -110,4 +111,4 @@ def on_server(folder):
             yield OnServer(loop, simulation)
         finally:
             done.set()
-            loop.run(asyncio.wait_for(serving, 60))
+            loop.run(within(serving, 60))

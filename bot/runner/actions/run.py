@@ -7,7 +7,7 @@ from typing import Protocol
 
 import structlog
 
-from bot.asyncutil import first_of, in_thread
+from bot.asyncutil import first_of, in_thread, within
 from bot.protocol import ActionsRelease, Admission, Assignment, JobOrigin, Outcome, Result
 from bot.runner.actions import hook
 from bot.runner.actions.gpu_access import GpuAccess
@@ -133,7 +133,7 @@ class ActionsRun:
 
     async def _fail_if_idle(self) -> int:
         try:
-            await asyncio.wait_for(self._has_job.wait(), IDLE_SECONDS)
+            await within(self._has_job.wait(), IDLE_SECONDS)
         except TimeoutError:
             raise MachineError("GitHub's runner program was given no job.") from None
         return await asyncio.Future[int]()

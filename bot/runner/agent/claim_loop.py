@@ -8,7 +8,7 @@ from pathlib import Path
 import structlog
 from pydantic import ValidationError
 
-from bot.asyncutil import first_of, uninterrupted, wait_at_most
+from bot.asyncutil import first_of, uninterrupted, wait_at_most, within
 from bot.pipeline.spec import CAPABILITIES, SERVES_ACTIONS
 from bot.protocol import Assignment, Gpu, Offer
 from bot.runner.agent.attempt import AttemptRunner, AttemptServices
@@ -93,7 +93,7 @@ class _Agent:
         self.monitor.drain()
         # The server must know before the open claim is dropped, or it could still answer it.
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._send_health(), DRAIN_NOTICE_SECONDS)
+            await within(self._send_health(), DRAIN_NOTICE_SECONDS)
         while self.attempts:
             await asyncio.wait([task for _, task in self.attempts.values()])
 

@@ -1,12 +1,12 @@
 """The names of the machine's images and containers, which the sides of a host job share."""
 
-import asyncio
 import contextlib
 import re
 from dataclasses import dataclass
 
 import docker
 
+from bot.asyncutil import within
 from bot.runner.errors import MachineError
 from bot.runner.executors.docker.client import DockerClient
 
@@ -30,7 +30,7 @@ async def list_names(engine: DockerClient | None) -> dict[DockerName, str]:
     """Each with the id that it stands for."""
     if engine:
         with contextlib.suppress(MachineError, TimeoutError):  # Most host jobs need no Docker.
-            return await asyncio.wait_for(engine.call(_listing), _QUERY_SECONDS)
+            return await within(engine.call(_listing), _QUERY_SECONDS)
     return {}
 
 

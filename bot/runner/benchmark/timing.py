@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from bot.asyncutil import cancel, uninterrupted
+from bot.asyncutil import cancel, uninterrupted, within
 from bot.runner.benchmark.channel import Call, CallEndedError, Reply
 from bot.runner.benchmark.timed_calls import Observation, TimedCall
 
@@ -170,7 +170,7 @@ class PairTimer:
     async def _patiently(self, side: PairedProcess, work: Awaitable[T]) -> T:
         seconds = PATIENCE_SECONDS + PATIENCE_FACTOR * (time.monotonic() - self._started)
         try:
-            return await asyncio.wait_for(work, seconds)
+            return await within(work, seconds)
         except TimeoutError:
             self._require_one_call_each()
             raise InterleavingError(

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from bot.asyncutil import uninterrupted
+from bot.asyncutil import uninterrupted, within
 
 DRIVER_SECONDS = 30.0
 _DYING_SECONDS = 1
@@ -78,7 +78,7 @@ async def run_tool(argv: Sequence[str], seconds: float, env: Mapping[str, str] =
             start_new_session=True,
         )
         try:
-            code = await asyncio.wait_for(process.wait(), seconds)
+            code = await within(process.wait(), seconds)
         finally:
             await uninterrupted(_end(process))
             if process.returncode is None:
@@ -90,7 +90,7 @@ async def _end(process: asyncio.subprocess.Process) -> None:
     for number in (signal.SIGTERM, signal.SIGKILL):
         with contextlib.suppress(ProcessLookupError, PermissionError, TimeoutError):
             os.killpg(process.pid, number)
-            await asyncio.wait_for(process.wait(), _DYING_SECONDS)
+            await within(process.wait(), _DYING_SECONDS)
 
 
 def _text(descriptor: int) -> str:

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import structlog
 
-from bot.asyncutil import in_thread
+from bot.asyncutil import in_thread, within
 from bot.protocol import Assignment
 from bot.runner import files
 from bot.runner.errors import MachineError, RunnerError
@@ -58,7 +58,7 @@ class DiskMonitor:
 
     async def _find_docker_root(self) -> Path | None:
         if (engine := self.machine.engine) and not self._docker_root:
-            info = await asyncio.wait_for(engine.call(lambda api: api.info()), _ENGINE_SECONDS)
+            info = await within(engine.call(lambda api: api.info()), _ENGINE_SECONDS)
             self._docker_root = Path(info["DockerRootDir"])
         return self._docker_root
 

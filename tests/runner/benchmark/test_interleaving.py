@@ -1,5 +1,6 @@
 """Base and head as two live processes that take turns, with real Python on the CPU."""
 
+import os
 import sys
 from itertools import groupby, pairwise
 from textwrap import dedent
@@ -263,7 +264,9 @@ async def test_a_benchmark_with_no_file_and_no_call_fails(compare):
 
 
 async def test_the_sides_take_turns_from_their_own_containers(docker_rig, compare):
-    folders = sorted({sys.base_prefix, "/lib", "/lib64", "/usr/lib"} - {"/usr"})
+    python = os.path.realpath(sys.executable)
+    own = python if sys.base_prefix == "/usr" else sys.base_prefix  # The image has its own /usr.
+    folders = [own, "/lib", "/lib64", "/usr/lib"]
     docker_rig.configure(allowed_mounts=[f"{each}:ro" for each in folders])
     container = docker_rig.job_defaults["container"]
     container = {"image": container} if isinstance(container, str) else container
@@ -273,9 +276,7 @@ async def test_the_sides_take_turns_from_their_own_containers(docker_rig, compar
         "env": {"TRACE": "/tmp/trace"},
     }
 
-    attempt = await compare(
-        MEASURED, {"speed": "110"}, run=f"{sys.base_prefix}/bin/python3 bench.py"
-    )
+    attempt = await compare(MEASURED, {"speed": "110"}, run=f"{python} bench.py")
 
     assert verdicts(attempt) == {"steady": "unchanged", "kernel": "regressed"}
     assert report_of(attempt).comparison.interleaved

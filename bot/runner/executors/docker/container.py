@@ -1,6 +1,5 @@
 """One container: running things in it, stopping it, and removing it with its files."""
 
-import asyncio
 import contextlib
 import os
 import signal
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 
 import docker
 
-from bot.asyncutil import uninterrupted
+from bot.asyncutil import uninterrupted, within
 from bot.pipeline.container import JOB_FOLDER
 from bot.runner.errors import MachineError
 from bot.runner.executors.base import JobFolders, signal_until_gone
@@ -119,7 +118,7 @@ class DockerContainer:
         """Far quicker than asking inside. Where the engine does not count, it may be busy."""
         counting = self.engine.call(lambda api: api.stats(self.name, stream=False, one_shot=True))
         try:
-            stats: Any = await asyncio.wait_for(counting, _COUNTING_SECONDS)
+            stats: Any = await within(counting, _COUNTING_SECONDS)
         except (DockerError, TimeoutError):
             return False
         return bool(stats.get("pids_stats", {}).get("current") == _OWN_PROCESSES)
@@ -169,7 +168,7 @@ async def make_writable_as_root(
 async def _within(request: Awaitable[T], seconds: float) -> T:
     """The container's shell is the job's to replace, so it may never answer."""
     try:
-        return await asyncio.wait_for(request, seconds)
+        return await within(request, seconds)
     except TimeoutError:
         raise MachineError("The job's container does not answer.") from None
 

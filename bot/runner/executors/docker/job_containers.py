@@ -14,6 +14,7 @@ from typing import Any
 import docker
 import structlog
 
+from bot.asyncutil import within
 from bot.runner.errors import MachineError
 from bot.runner.executors.base import KILL_SECONDS
 from bot.runner.executors.docker.client import DockerClient, DockerError
@@ -49,7 +50,7 @@ class JobContainers:
 
         if os.geteuid() != 0:
             with contextlib.suppress(MachineError, TimeoutError):
-                events = await asyncio.wait_for(self.engine.call(recent), _QUERY_SECONDS)
+                events = await within(self.engine.call(recent), _QUERY_SECONDS)
                 self._images |= {event["Actor"]["Attributes"]["image"] for event in events}
 
     async def busy(self) -> list[str]:
@@ -95,13 +96,13 @@ class JobContainers:
                     api.remove_network(network["Id"])
 
         with contextlib.suppress(DockerError, TimeoutError):
-            await asyncio.wait_for(self.engine.call(remove), _QUERY_SECONDS)
+            await within(self.engine.call(remove), _QUERY_SECONDS)
 
     async def _list(self) -> list[dict[str, Any]]:
         filters = {"label": JOB_LABEL}
         listing = self.engine.call(lambda api: api.containers(all=True, filters=filters))
         try:
-            found = await asyncio.wait_for(listing, _QUERY_SECONDS)
+            found = await within(listing, _QUERY_SECONDS)
         except (DockerError, TimeoutError) as error:  # Most host jobs do not need Docker at all.
             log.warning("Cannot look for a job's own containers", error=str(error))
             return []
