@@ -4,6 +4,8 @@ import asyncio
 import json
 import subprocess
 import sys
+import sysconfig
+from typing import NamedTuple
 from urllib.parse import urlsplit
 from uuid import uuid4
 
@@ -14,11 +16,10 @@ from tests.pipeline.files import EVERY_KIND, FULL, load
 from tests.service.pipelines import CHANGE, job, log_url, pipeline, states
 from tests.support.backends import backends
 from tests.support.jobs import plain_task
-from tests.support.needs import ROOT
+from tests.support.needs import ROOT, require
 from tests.support.processes import environment, listening, running
 
 RELEASE = "06a824dce9ce000912930962881bb3317da2ad73"
-PYTHON = sys.executable, "-P"  # Or today's code, in the working folder, would come first.
 
 BUILD = job(
     "build",
@@ -38,25 +39,46 @@ BENCHMARK = """\
 """
 
 
+class Install(NamedTuple):
+    python: str
+    env: dict
+
+    def command(self, *arguments):
+        return self.python, "-P", *arguments  # Or the working folder's code would come first.
+
+
+TODAY = Install(sys.executable, {})
+
+
+def python_for_the_release():
+    """The release misreads expressions before Python 3.11.5, as on Debian 12."""
+    if sys.version_info >= (3, 11, 5):
+        return sys.executable
+    script = "import sys; (3, 11, 5) <= sys.version_info < (3, 12) and print(sys.executable)"
+    found = subprocess.check_output(["python3", "-c", script], text=True).strip()
+    require(found, "a python3 on PATH from 3.11.5 to 3.11.x")
+    return found
+
+
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
-    """The environment in which Python finds the release."""
     archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("needs the first release in git history")
     folder = tmp_path_factory.mktemp("release")
     subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
-    env = {"PYTHONPATH": str(folder)}
-    found = subprocess.check_output([*PYTHON, "-c", "import bot; print(bot.__file__)"], env=env)
-    assert found.decode().startswith(str(folder))
-    return env
+    path = f"{folder}:{sysconfig.get_path('purelib')}"
+    install = Install(python_for_the_release(), {"PYTHONPATH": path})
+    where = install.command("-c", "import bot; print(bot.__file__)")
+    assert subprocess.check_output(where, env=install.env, text=True).startswith(str(folder))
+    return install
 
 
 async def run_released(released, *arguments, stdin=b""):
     done = await asyncio.to_thread(
         subprocess.run,
-        [*PYTHON, *arguments],
-        env=environment(released),
+        released.command(*arguments),
+        env=environment(released.env),
         input=stdin,
         capture_output=True,
     )
@@ -64,14 +86,13 @@ async def run_released(released, *arguments, stdin=b""):
     return done.stdout.decode()
 
 
-def runner_process(env, repo, token, label):
-    """Of the release that Python finds in that environment."""
+def runner_process(install, repo, token, label):
     options = (
         f"--name {uuid4().hex} --label {label} --host-jobs --slots 2 --simulated-gpus 0".split()
     )
     options += ["--server", repo.access.bot_url, "--work-dir", repo.folder / f"runner-{label}"]
-    env = env | {"FLOPGATE_RUNNER_TOKEN": token}
-    return running(*PYTHON, "-m", "bot", "runner", *options, env=env)
+    env = install.env | {"FLOPGATE_RUNNER_TOKEN": token}
+    return running(*install.command("-m", "bot", "runner", *options), env=env)
 
 
 @pytest.fixture
@@ -93,17 +114,18 @@ async def test_its_data_opens_and_its_queued_job_runs(released, empty_storage, i
     repo.values |= empty_storage
     test = job("test", USE_BUILD, runs_on="[later]", gate="ci", **NEEDS_BUILD)
     await repo.configure(pipeline(BUILD, job("early", runs_on="[upgraded]"), test))
-    old, port = released | repo.environment, urlsplit(repo.access.bot_url).port
+    old = released._replace(env=released.env | repo.environment)
+    port = urlsplit(repo.access.bot_url).port
 
     async def command(*words, stdin=b""):
         return (await run_released(old, "-m", "bot", *words, stdin=stdin)).strip()
 
     tokens = [await command("token", "create", name) for name in ("old", "new")]
-    async with running(*PYTHON, "-m", "bot", "serve", "--port", port, env=old):
+    async with running(*old.command("-m", "bot", "serve", "--port", port), env=old.env):
         await listening(port)
         async with (
             runner_process(released, repo, tokens[0], "box"),
-            runner_process({}, repo, tokens[1], "upgraded"),
+            runner_process(TODAY, repo, tokens[1], "upgraded"),
         ):
             pr = await repo.open_pull_request(CHANGE)
             await pr.command("/run-ci")
