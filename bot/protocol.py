@@ -32,6 +32,7 @@ MAX_LISTED_TESTS = 200_000
 LONGEST_TEST_MILLISECONDS = 10**10
 MAX_PREPARED_JOBS = 64
 MAX_CACHE_NAME_CHARACTERS = 512
+AVOID_NODE_SECONDS = 1800
 STORE_IS_FULL = 424
 """The status for an archive that does not fit. Not 507: runners repeat a request after any 5xx."""
 
@@ -70,6 +71,18 @@ class Health(Message):
     """Why the machine takes no job at all, such as a full disk, or that it is draining."""
 
 
+class ClusterCapacity(Message):
+    """The most that one job can get of a cluster, which chooses the nodes and GPUs itself."""
+
+    name: str = Field(max_length=64)
+    """`Slurm` or `Kubernetes`."""
+    gpus: int = Field(ge=0, le=MAX_SLOTS)
+    """On one node."""
+    nodes: int = Field(1, ge=1)
+    no_containers: str | None = None
+    """Why it runs no containers."""
+
+
 class Offer(Message):
     """What a runner has, sent with every request for work."""
 
@@ -90,6 +103,8 @@ class Offer(Message):
     """Why it takes no Actions jobs for now, though it was started for them."""
     prepares: int = Field(0, ge=0, le=MAX_PREPARED_JOBS)
     """For how many queued jobs at once it would prepare a workspace."""
+    cluster: ClusterCapacity | None = None
+    """A provisioner lists no `gpus`, and its `slots` count pending jobs too."""
 
 
 class ArtifactRef(Message):
@@ -420,3 +435,59 @@ class Result(Message):
             return self
         reason = f"The output {lost[0]} cannot be handed on: it is too large, or holds a secret."
         return self.model_copy(update={"outcome": Outcome.FAILED, "reason": reason})
+
+
+class ClusterJob(Message):
+    """An attempt's job in a cluster."""
+
+    attempt_id: str
+    name: str = Field(max_length=255)
+    """What the cluster calls it. Empty if it refused the job."""
+    state: Literal["pending", "running", "ended"]
+    reason: str = ""
+    """Why it is pending, in the cluster's words, or a sentence on how it ended."""
+    outcome: Literal[Outcome.MACHINE_FAULT, Outcome.FAILED, Outcome.TIMED_OUT] = (
+        Outcome.MACHINE_FAULT
+    )
+    """What its end means if its runner has sent no result. Only a runner can pass an attempt."""
+    declined: bool = False
+    """The cluster cannot take it for now. That uses up no retry."""
+
+
+class ClusterReport(Message):
+    """What a provisioner sends at each poll."""
+
+    offer: Offer
+    jobs: list[ClusterJob] | None
+    """All of its jobs. None while it cannot tell: it is then given no more, and loses none."""
+    wait_seconds: float = Field(0, ge=0, le=60)
+    """How long the answer may wait for something to submit."""
+
+
+class Submission(Message):
+    attempt_id: str
+    token: str = Field(repr=False)
+    """Starts the attempt, once, and authorises nothing else."""
+    task: Task
+    avoided_nodes: list[str] = Field(default_factory=list)
+
+
+class ClusterOrders(Message):
+    """The answer to a provisioner's poll."""
+
+    runner: str
+    """The name that its token has."""
+    submit: list[Submission]
+    wanted: list[str]
+    """The attempts that have not ended. The jobs of all others are to be removed."""
+
+
+class Start(Message):
+    """Where the cluster has put a one-shot runner."""
+
+    token: str = Field(repr=False, min_length=32, max_length=128)
+    """The attempt's token from now on. The runner makes it up, so that it can ask again."""
+    node: str = Field(pattern=r"^[\w.-]{1,253}$")
+    gpus: list[Gpu] = Field(max_length=MAX_SLOTS)
+    problem: str | None = None
+    """Why the node cannot run the job."""

@@ -20,7 +20,7 @@ from handlers.pages import (
 )
 from handlers.pages import attempts as attempt_pages
 from handlers.pages.viewers import VIEWERS, ViewerResolver
-from handlers.runner_api import actions, attempts, transfers
+from handlers.runner_api import actions, attempts, clusters, transfers
 
 
 def make_app(services: Services) -> web.Application:
@@ -28,7 +28,7 @@ def make_app(services: Services) -> web.Application:
     app[SERVICES], app[webhook.BATCHER] = services, EventBatcher(services)
     app[VIEWERS] = ViewerResolver()
     pages = artifacts, assets, attempt_pages, fleet, forms, repository, runs, sign_in, trends
-    for module in (webhook, actions, attempts, transfers, metrics, bisect, *pages):
+    for module in (webhook, actions, attempts, clusters, transfers, metrics, bisect, *pages):
         app.add_routes(module.routes)
     app.add_routes(api_routes())
     app.router.add_get("/healthz", health)

@@ -82,7 +82,7 @@ def test_a_key_of_the_file_is_sent_unless_only_the_server_reads_it():
 
 
 def test_every_key_that_the_first_runners_lack_is_a_capability():
-    assert keys_of(JobSpec) == {*FIRST_RELEASE.split(), *CAPABILITIES, "shards.list"}
+    assert keys_of(JobSpec) == {*FIRST_RELEASE.split(), *CAPABILITIES, "shards.list", "nodes"}
 
 
 def test_a_task_requires_the_capabilities_that_its_job_uses():

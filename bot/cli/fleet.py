@@ -123,5 +123,9 @@ def _runner_rows(runner: RunnerView) -> Iterable[Sequence[str]]:
     for gpu in runner.gpus:
         yield f"  GPU {gpu.id}", gpu.state, gpu.name, gpu.reason or jobs.get(gpu.id, "")
     for job in runner.jobs:
-        if not job.gpus:
+        if job.pending:
+            yield "  no node", "pending", job.job, job.pending
+        elif job.node:
+            yield f"  {job.node}", "busy", "", job.job
+        elif not job.gpus:
             yield "  no GPU", "uploading" if job.uploading else "busy", "", job.job

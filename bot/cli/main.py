@@ -32,7 +32,7 @@ COMMANDS = {
     "restore": ("backup", "Fill an empty database and store from the back-up in FOLDER."),
     "results": ("results", "Show a benchmark FILE's measurements, or a JUnit report's tests."),
     "run": ("run", "Run JOB, and the jobs it needs, on a copy of the working tree."),
-    "runner": ("runner", "Run jobs on this machine."),
+    "runner": ("runner", "Run jobs on this machine, or in a cluster."),
     "runs": ("runs", "Show, follow, cancel and rerun the server's runs."),
     "sandbox": ("sandbox", "Serve a fake GitHub, the bot and a runner on this machine."),
     "schema": ("check", "Print the pipeline file's JSON schema, for editors."),

@@ -7,16 +7,20 @@ import re
 import signal
 import socket
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import click
 
+from bot.cli.clusters import ClusterFlags, cluster_options
 from bot.cli.process import log_to_stderr, run_until_signalled
 from bot.protocol import MAX_PREPARED_JOBS, MAX_SLOTS, Gpu
 from bot.runner.actions.program import LISTENER
 from bot.runner.agent.claim_loop import serve
+from bot.runner.clusters.base import ClusterError, OneShotSettings
+from bot.runner.clusters.provisioner import provision
 from bot.runner.config import RunnerConfig
 from bot.runner.errors import RunnerError
 from bot.runner.gpus.discovery import discover
@@ -77,7 +81,7 @@ def _size(_context: object, _option: object, value: str) -> int:
 @click.option(
     "--slots",
     type=click.IntRange(1, MAX_SLOTS),
-    help="How many jobs may run at once.  [default: one for each GPU, at least one]",
+    help="How many jobs it has at once.  [default: one for each GPU, at least one; 16 in a cluster]",
 )
 @click.option(
     "--prepare-jobs",
@@ -157,18 +161,28 @@ def _size(_context: object, _option: object, value: str) -> int:
     metavar="GLOB",
     help="Container options such as ipc=host, network=host or cap-add=SYS_PTRACE.",
 )
+@cluster_options
+@click.option(
+    "--poll-seconds",
+    type=click.FloatRange(0.1, 30),
+    default=5,
+    help="How often a cluster is asked for the state of the jobs.",
+)
 def runner(
     server: str,
     token: str | None,
     token_file: Path | None,
     work_dir: Path | None,
     simulated_gpus: int | None,
+    poll_seconds: float,
     **settings: Any,
 ) -> None:
-    """Run jobs on this machine.
+    """Run jobs on this machine, or in a cluster.
 
-    SIGTERM lets the running jobs finish. A second one, or SIGINT, stops them.
+    SIGTERM lets the running jobs finish. A second one, or SIGINT, stops them. In a cluster they go
+    on in any case.
     """
+    cluster = ClusterFlags.take(settings)
     if token and token_file:
         raise click.UsageError("Give --token or --token-file, or its variable, but not both.")
     if not (given := token_file or (token or "").strip()):
@@ -183,10 +197,28 @@ def runner(
     log_to_stderr()
     if token:
         _remove_from_environment(token)
-    gpus = None if simulated_gpus is None else discover(simulated_gpus)
     work_dir = work_dir or Path.home() / ".flopgate/runners" / settings["name"]
     config = RunnerConfig(work_dir=work_dir, **settings)
+    if cluster:
+        if config.excluded_gpus:
+            raise click.UsageError("A cluster chooses the GPUs, so --exclude-gpu has no effect.")
+        one_shot = OneShotSettings(
+            cluster=cluster.kind,
+            server=server,
+            config=_with_absolute_paths(config),
+            simulated_gpus=simulated_gpus is not None,
+            container_runtime=cluster.container_runtime,
+        )
+        work = provision(cluster.cluster(one_shot.config.work_dir), one_shot, given, poll_seconds)
+        run_until_signalled(work, RunnerError, ClusterError)
+        return
+    gpus = None if simulated_gpus is None else discover(simulated_gpus)
     run_until_signalled(_serve_until_drained(config, server, given, gpus), RunnerError)
+
+
+def _with_absolute_paths(config: RunnerConfig) -> RunnerConfig:
+    program = config.actions_runner and config.actions_runner.absolute()
+    return replace(config, work_dir=config.work_dir.absolute(), actions_runner=program)
 
 
 async def _serve_until_drained(

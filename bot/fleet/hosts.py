@@ -50,14 +50,26 @@ class Host:
     def usable(self) -> list[str]:
         return [gpu.id for gpu in self.offer.gpus if gpu.id not in self.unusable]
 
-    def gpus_for(self, resources: ResourceRequest) -> int:
+    @property
+    def most_gpus(self) -> int:
+        return self.offer.cluster.gpus if self.offer.cluster else len(self.offer.gpus)
+
+    @property
+    def most_nodes(self) -> int:
+        return self.offer.cluster.nodes if self.offer.cluster else 1
+
+    def gpus_needed(self, resources: ResourceRequest) -> int:
         if resources.gpus != "all":
             return resources.gpus
         # An Actions job asks for the whole machine, which may be one without GPUs.
-        return max(0 if resources.for_actions else 1, len(self.offer.gpus))
+        return max(0 if resources.for_actions else 1, self.most_gpus)
+
+    def gpus_for(self, resources: ResourceRequest) -> int:
+        """How many the scheduler picks. A cluster picks its own."""
+        return 0 if self.offer.cluster else self.gpus_needed(resources)
 
     def slots_for(self, job: ResourceRequest | Allocation) -> int:
-        return self.offer.slots if job.exclusive else 1
+        return self.offer.slots if job.exclusive and not self.offer.cluster else 1
 
 
 def suits(host: Host, resources: ResourceRequest) -> bool:
@@ -81,14 +93,15 @@ def why_none_suits(hosts: Iterable[Host], resources: ResourceRequest) -> str:
 
 def _obstacles(host: Host, resources: ResourceRequest) -> Iterator[str | None]:
     """A reason's code or None for each condition, from the most lasting to the most passing."""
-    offer, wanted = host.offer, host.gpus_for(resources)
+    offer = host.offer
     yield None if serves(host.repositories, resources.repository) else "host_other_repository"
     yield None if host.labels.issuperset(resources.labels) else "host_lacks_labels"
-    yield None if len(offer.gpus) >= wanted else "host_too_small"
+    yield None if host.most_gpus >= host.gpus_needed(resources) else "host_too_small"
+    yield None if host.most_nodes >= resources.nodes else "host_too_few_nodes"
     yield _executor_obstacle(offer, resources)
     yield None if set(resources.capabilities).issubset(offer.capabilities) else "host_too_old"
     yield "host_unavailable" if host.unavailable else None
-    yield None if len(host.usable) >= wanted else "host_gpus_unusable"
+    yield None if len(host.usable) >= host.gpus_for(resources) else "host_gpus_unusable"
 
 
 def _executor_obstacle(offer: Offer, resources: ResourceRequest) -> str | None:

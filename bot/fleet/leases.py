@@ -56,7 +56,7 @@ class LeaseService:
     _last_expiry: float = 0
 
     @cached_property
-    def _placements(self) -> PlacementCache:
+    def placements(self) -> PlacementCache:
         return PlacementCache(self.store, self.clock, self.changed)
 
     @cached_property
@@ -74,25 +74,31 @@ class LeaseService:
 
         Frees what the runner no longer holds: it restarted, or never got the assignment.
         """
-        now = self.clock()
-        until = now + CLAIM_SECONDS
+        until = self.clock() + CLAIM_SECONDS
         async with self.store.transaction() as tx:
-            record = await tx.runners.lock(runner.name)
-            probed = await record_probe(tx, record, offer.health, now)
-            await tx.runners.change(runner.name, offer=offer, listening_until=until)
+            is_news = await self.record_offer(tx, runner, offer, until)
             active_attempts = await tx.leases.active_attempts(runner.name)
             if gone := [active for active in active_attempts if active.id not in offer.holding]:
                 await tx.locks.runs([active.run_id for active in gone])
             for active in gone:
                 attempt = await tx.attempts.get(active.id)
                 assert attempt
-                await self._fault(tx, attempt, wording("runner_restarted"))
+                await self.fault(tx, attempt, wording("runner_restarted"))
                 await tx.leases.vacate(attempt.id)
         if gone:
-            self._notify()
-        elif record.listening_until <= now or not _is_unchanged(record, probed, offer):
+            self.notify()
+        elif is_news:
             self.changed.notify()
         return until
+
+    async def record_offer(
+        self, tx: Transaction, runner: Runner, offer: Offer, until: float
+    ) -> bool:
+        """Locks the runner. True if the plan is out of date."""
+        record, now = await tx.runners.lock(runner.name), self.clock()
+        probed = await record_probe(tx, record, offer.health, now)
+        await tx.runners.change(runner.name, offer=offer, listening_until=until)
+        return record.listening_until <= now or not _is_unchanged(record, probed, offer)
 
     async def end_poll(self, runner: Runner, until: float, *, hung_up: bool) -> None:
         """Ends a request for work, so that no job is kept for a runner that has left."""
@@ -111,22 +117,31 @@ class LeaseService:
 
     async def has_assignment(self, runner: Runner) -> bool:
         """Whether there is a job for the runner, or its token is gone. Cheap to ask."""
-        plan = await self._placements.current()
+        plan = await self.placements.current()
         return runner.name in plan.next_for or runner.name not in plan.registered
 
     async def claim(self, runner: Runner) -> Assignment | None:
-        placement = (await self._placements.current()).next_for.get(runner.name)
+        placement = (await self.placements.current()).next_for.get(runner.name)
         if placement is None:
             return None
         async with self.store.transaction() as tx:
-            assignment = await self._take(tx, placement)
-        if assignment:
-            self._notify()
+            if not (taken := await self.take(tx, placement)):
+                return None
+            attempt, gpus = taken
+            token, now = new_token(), self.clock()
+            assignment = await self.assignment(tx, attempt, gpus, token)
+            until = now + self.settings.lease_seconds
+            if assignment and not await tx.leases.grant(
+                attempt.id, runner.name, gpus, token, now, until
+            ):
+                return None
+            await tx.subjects.wake_run(attempt.run_id, now)
+        self.notify()
         return assignment
 
     async def preparations(self, runner: Runner, has: list[str]) -> Preparations | None:
         """What the runner is to prepare, or None if it has just that. Then it is cheap to ask."""
-        planned = (await self._placements.current()).to_prepare.get(runner.name, [])
+        planned = (await self.placements.current()).to_prepare.get(runner.name, [])
         if set(planned) == set(has):
             return None
         async with self.store.transaction() as tx:
@@ -137,7 +152,7 @@ class LeaseService:
             if {each.id for each in wanted} == set(has):
                 return None
             await tx.runners.change(runner.name, preparing=[each.id for each in wanted])
-            new = {each.id: await _task_of(tx, each) for each in wanted if each.id not in has}
+            new = {each.id: await task_of(tx, each) for each in wanted if each.id not in has}
         return Preparations(keep=[each.id for each in wanted if each.id in has], new=new)
 
     async def prepared_by(self, runner: RunnerRecord, attempt_id: str) -> Attempt | None:
@@ -151,6 +166,8 @@ class LeaseService:
     async def release(self, attempt: Attempt, health: Health) -> None:
         """Frees its GPUs and its slot. It keeps its lease, and only its result can pass it."""
         assert attempt.runner
+        if attempt.node:  # A cluster holds them until the runner exits.
+            return
         now = self.clock()
         async with self.store.transaction() as tx:
             record = await tx.runners.lock(attempt.runner)
@@ -193,7 +210,7 @@ class LeaseService:
                 await note_test_times(tx, attempt, report, now)
         if passed:
             await add_strikes(self.store, attempt, now)
-        self._notify()
+        self.notify()
         return counts or result == attempt.result
 
     async def expire_leases(self) -> None:
@@ -206,10 +223,10 @@ class LeaseService:
             if expired:
                 await tx.locks.runs([attempt.run_id for attempt in expired])
             for attempt in expired:
-                await self._fault(tx, attempt, wording("lease_expired", seconds=lease))
+                await self.fault(tx, attempt, wording("lease_expired", seconds=lease))
         self._last_expiry = now
         if expired:
-            self._notify()
+            self.notify()
 
     async def review_queue(self) -> None:
         """Brings places and estimates up to date, in one process each period."""
@@ -221,7 +238,7 @@ class LeaseService:
         if due and await update_estimates(self.store, now, period):
             self.wakeup.notify()
 
-    async def _take(self, tx: Transaction, placement: Placement) -> Assignment | None:
+    async def take(self, tx: Transaction, placement: Placement) -> tuple[Attempt, list[Gpu]] | None:
         """The plan may be a moment old, so the machine and the attempt are read again."""
         record, now = await tx.runners.lock(placement.host), self.clock()
         host = host_of(record, await tx.leases.active_attempts(record.name), now)
@@ -230,29 +247,24 @@ class LeaseService:
             return None
         await tx.locks.runs([attempt.run_id])
         if attempt.task is None:  # Or it would stay at the front of the queue.
-            await self._fault(tx, attempt, wording("unreadable"))
-            self._notify()
+            await self.fault(tx, attempt, wording("unreadable"))
+            self.notify()
             return None
         if (await tx.pauses.of(attempt.task.repository_id)).reason is not None:
             return None
-        gpus = [gpu for gpu in host.offer.gpus if gpu.id in placement.gpus]
-        return await self._assign(tx, record, attempt, gpus)
+        return attempt, [gpu for gpu in host.offer.gpus if gpu.id in placement.gpus]
 
-    async def _assign(
-        self, tx: Transaction, runner: Runner, attempt: Attempt, gpus: list[Gpu]
+    async def assignment(
+        self, tx: Transaction, attempt: Attempt, gpus: list[Gpu], token: str
     ) -> Assignment | None:
-        task = await _task_of(tx, attempt)
-        token, now = new_token(), self.clock()
+        """None, with the attempt ended, if its secrets cannot be read."""
+        task = await task_of(tx, attempt)
         try:
             stored = await tx.secrets.all(task.repository_id)
             secrets = secrets_for(task, stored, self.settings.secret_keys)
         except EncryptionError as error:
-            await self._fault(tx, attempt, str(error))
+            await self.fault(tx, attempt, str(error))
             return None
-        until = now + self.settings.lease_seconds
-        if not await tx.leases.grant(attempt.id, runner.name, gpus, token, now, until):
-            return None
-        await tx.subjects.wake_run(attempt.run_id, now)
         return Assignment(
             attempt_id=attempt.id,
             token=token,
@@ -264,18 +276,26 @@ class LeaseService:
             test_history=await history_for(tx, attempt),
         )
 
-    async def _fault(self, tx: Transaction, attempt: Attempt, reason: str) -> None:
-        result = Result(outcome=Outcome.MACHINE_FAULT, reason=reason)
-        if await tx.attempts.finish(attempt.id, result, self.clock()):
-            log.warning("attempt lost", job=attempt.job, runner=attempt.runner, reason=reason)
-            await tx.subjects.wake_run(attempt.run_id, self.clock())
+    async def fault(self, tx: Transaction, attempt: Attempt, reason: str) -> None:
+        await self.end(tx, attempt, Result(outcome=Outcome.MACHINE_FAULT, reason=reason))
 
-    def _notify(self) -> None:
+    async def end(self, tx: Transaction, attempt: Attempt, result: Result) -> bool:
+        """Ends an attempt for which no runner will report. False if it had ended."""
+        now = self.clock()
+        # Only an attempt that has started is tried again.
+        started = {"started_at": now} if attempt.phase is Phase.PENDING else {}
+        if ended := await tx.attempts.finish(attempt.id, result, now, **started):
+            reason = result.reason
+            log.warning("attempt lost", job=attempt.job, runner=attempt.runner, reason=reason)
+            await tx.subjects.wake_run(attempt.run_id, now)
+        return ended
+
+    def notify(self) -> None:
         self.wakeup.notify()
         self.changed.notify()
 
 
-async def _task_of(tx: Transaction, attempt: Attempt) -> Task:
+async def task_of(tx: Transaction, attempt: Attempt) -> Task:
     sources = [each for ids in (attempt.outputs_from or {}).values() for each in ids]
     return whole_task(attempt, await tx.attempts.by_id(sources) if sources else {})
 

@@ -1,13 +1,16 @@
-"""Quarantines GPUs that fail their probes or collect too many strikes, and restores them."""
+"""Quarantines GPUs that fail their probes or collect too many strikes, and restores them.
+
+In a cluster the GPU's whole node is avoided instead.
+"""
 
 import structlog
 
 from bot.fleet.placements import unusable_gpus
 from bot.model import Attempt
-from bot.model.gpu_records import GpuRecord, strike_source
+from bot.model.gpu_records import AvoidedNode, GpuRecord, strike_source
 from bot.model.notifications import Message, NotificationEvent
 from bot.policy.jobs.status import may_blame_its_gpus
-from bot.protocol import Health, Outcome, Result
+from bot.protocol import AVOID_NODE_SECONDS, Health, Outcome, Result
 from bot.render import wording
 from bot.store.database import Store, Transaction
 from bot.store.queries.runners import RunnerRecord
@@ -15,7 +18,7 @@ from bot.store.queries.runners import RunnerRecord
 LONGEST_BACKOFF_SECONDS = 300
 # However many strikes there are, most of the fleet's GPUs stay in service.
 MOST_QUARANTINED_BY_JOBS = 0.25
-RERUN_WINDOW_SECONDS = 24 * 3600
+DAY_SECONDS = RERUN_WINDOW_SECONDS = 24 * 3600
 
 log = structlog.get_logger()
 
@@ -36,16 +39,14 @@ def blockers(runner: RunnerRecord) -> tuple[bool, set[str]]:
 async def record_result(
     tx: Transaction, runner: RunnerRecord, attempt: Attempt, result: Result, now: float
 ) -> None:
+    if attempt.node:  # The probe was of one node, and no later job can be kept off a GPU.
+        if problem := _problem_of_node(result):
+            await avoid_node(tx, runner, attempt.node, problem, now)
+        await record_decline(tx, runner, result.declined and not problem, now)
+        return
     if result.health:
         runner = await record_probe(tx, runner, result.health, now)
-    if result.declined:
-        # It backs off longer each time, even if its probes give no reason.
-        seconds = min(2**runner.declines, LONGEST_BACKOFF_SECONDS)
-        await tx.runners.change(
-            runner.name, declines=runner.declines + 1, backoff_until=now + seconds
-        )
-    elif runner.declines:
-        await tx.runners.change(runner.name, declines=0)
+    await record_decline(tx, runner, result.declined, now)
     held = {gpu.id: runner.record(gpu.id) for gpu in attempt.gpus}
     if result.outcome is Outcome.PASSED:
         cleared = {gpu: record.passed_a_job(now) for gpu, record in held.items()}
@@ -53,6 +54,39 @@ async def record_result(
     else:
         for gpu in held:
             await _rerun_failures(tx, runner, gpu, now)
+
+
+async def record_decline(tx: Transaction, runner: RunnerRecord, declined: bool, now: float) -> None:
+    """A runner backs off longer each time, even if its probes give no reason."""
+    if declined:
+        seconds = min(2**runner.declines, LONGEST_BACKOFF_SECONDS)
+        await tx.runners.change(
+            runner.name, declines=runner.declines + 1, backoff_until=now + seconds
+        )
+    elif runner.declines:
+        await tx.runners.change(runner.name, declines=0)
+
+
+async def avoid_node(
+    tx: Transaction, runner: RunnerRecord, node: str, reason: str, now: float
+) -> None:
+    avoided = runner.avoided_at(now)
+    if node not in avoided:
+        log.warning("node avoided", runner=runner.name, node=node, why=reason)
+        values = {"runner": runner.name, "node": node, "reason": reason}
+        message = Message.of("node_avoided", "warning", "/fleet", **values)
+        key = f"{runner.name} {node} {now // DAY_SECONDS}"
+        await tx.outbox.add(NotificationEvent.GPU_QUARANTINED, key, message, now)
+    avoided[node] = AvoidedNode(reason=reason, until=now + AVOID_NODE_SECONDS)
+    await tx.runners.change(runner.name, avoided_nodes=avoided)
+
+
+def _problem_of_node(result: Result) -> str | None:
+    """Memory that a job leaves behind is the cluster's to free."""
+    health = result.health or Health()
+    bad = ("sick", "occupied") if result.declined else ("sick",)
+    details = (gpu.detail or gpu.state for gpu in health.gpus if gpu.state in bad)
+    return next(details, health.problem)
 
 
 async def add_strikes(store: Store, passed: Attempt, now: float) -> None:
@@ -66,7 +100,7 @@ async def add_strikes(store: Store, passed: Attempt, now: float) -> None:
         pull_number = await tx.served_runs.pull_number(subject.id)
     tries = [each for each in history if each.has_values_of(passed.dependencies)]
     if source := strike_source(subject, fork=passed.task.fork, pull_number=pull_number):
-        for failure in filter(may_blame_its_gpus, tries):
+        for failure in (each for each in tries if may_blame_its_gpus(each) and not each.node):
             # One machine to a transaction, so that two of these cannot deadlock.
             async with store.transaction() as tx:
                 await _add_strike(tx, failure, source, now)

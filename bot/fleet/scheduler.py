@@ -229,7 +229,11 @@ def _options(
 def _start_in_best(
     job: QueuedJob, fitting: list[_HostCapacity], avoided: AntiAffinity | None
 ) -> Placement:
-    """The fullest host whose GPUs are linked, else the fullest: whole hosts stay whole."""
+    """The fullest host whose GPUs are linked, else the fullest: whole hosts stay whole.
+
+    A cluster comes last, since the job may have to wait there.
+    """
+    fitting = [each for each in fitting if not each.host.offer.cluster] or fitting
     fitting.sort(
         key=lambda capacity: (len(capacity.free), len(capacity.host.usable), -capacity.slots)
     )

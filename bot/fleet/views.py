@@ -9,8 +9,9 @@ from pydantic import Field
 
 from bot.fleet.estimates import estimated_queue
 from bot.fleet.placements import is_online
-from bot.model import EventKind, Repository, Value
+from bot.model import EventKind, Phase, Repository, Value
 from bot.protocol import Gpu
+from bot.render import wording
 from bot.store.database import Store
 from bot.store.queries.leases import ActiveAttempt
 from bot.store.queries.metrics import SampledStep, UsageShare
@@ -34,6 +35,9 @@ class RunningJobView(Value):
     started_at: float
     uploading: bool = False
     """Its steps are over, and it holds no GPUs any more."""
+    node: str | None = None
+    pending: str | None = None
+    """Why it waits in a cluster's queue. Then `started_at` is when it was queued."""
 
 
 class RunnerView(Value):
@@ -45,6 +49,8 @@ class RunnerView(Value):
     seen_at: float | None
     gpus: list[GpuView]
     jobs: list[RunningJobView]
+    cluster: str | None = None
+    """`Slurm` or `Kubernetes`. Its GPUs are not listed."""
 
     def part_of(self, readable: dict[int, Repository]) -> Self:
         """Its globs could name a private repository, so they give way to what they match."""
@@ -223,10 +229,14 @@ def _runner_view(
         state = "offline"
     elif runner.health.problem:
         state = "unhealthy"
+    problem = runner.drained or runner.health.problem or (offer and offer.actions_problem)
+    avoided = runner.avoided_at(now).items()
+    nodes = " ".join(wording("avoided_node", name=name, node=node) for name, node in avoided)
     return RunnerView(
+        cluster=offer.cluster.name if offer and offer.cluster else None,
         name=runner.name,
         state=state,
-        reason=runner.drained or runner.health.problem or (offer and offer.actions_problem) or "",
+        reason=problem or nodes,
         labels=offer.labels if offer else [],
         repositories=runner.repositories,
         seen_at=runner.seen_at,
@@ -240,6 +250,10 @@ def _runner_view(
                 gpus=[gpu.id for gpu in held[each.id]],
                 started_at=each.started_at,
                 uploading=each.released_at is not None,
+                node=each.node,
+                pending=wording("pending", attempt=each, fault=None)
+                if each.phase is Phase.PENDING
+                else None,
             )
             for each in active_attempts
         ],

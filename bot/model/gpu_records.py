@@ -95,3 +95,10 @@ def strike_source(subject: Subject, *, fork: bool, pull_number: int | None = Non
         return f"{subject.repository.id}#{subject.number}"
     on_default_branch = subject.ref_event.branch == subject.repository.default_branch
     return subject.ref_event.sha if on_default_branch else None
+
+
+class AvoidedNode(Value):
+    """A cluster's node that gets no jobs for a while, since a probe failed there."""
+
+    reason: str
+    until: float

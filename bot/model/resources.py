@@ -23,6 +23,7 @@ class ResourceRequest:
     exclusive: bool = False
     capabilities: tuple[str, ...] = ()
     benchmark: bool = False
+    nodes: int = 1
 
     @property
     def quiet(self) -> bool:
@@ -44,6 +45,7 @@ class ResourceRequest:
             exclusive=task.job.exclusive,
             capabilities=task.requires,
             benchmark=task.job.benchmark is not None,
+            nodes=task.job.nodes,
         )
 
 

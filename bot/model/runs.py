@@ -100,6 +100,8 @@ class Phase(StrEnum):
     DISPATCHED = "dispatched"
     """A `workflow` job, which Actions runs."""
     QUEUED = "queued"
+    PENDING = "pending"
+    """It waits in a cluster's own queue."""
     RUNNING = "running"
     DONE = "done"
 
@@ -134,6 +136,8 @@ class Attempt(Value):
     is_reset: bool = False
     """A rerun or a closed gate has voided it, so that the job can start afresh."""
     runner: str | None = None
+    node: str | None = None
+    """Where a cluster ran it."""
     gpus: list[Gpu] = Field(default_factory=list)
     started_at: float | None = None
     released_at: float | None = None
@@ -141,7 +145,7 @@ class Attempt(Value):
     finished_at: float | None = None
     artifact: ArtifactRef | None = None
     estimate: str | None = None
-    """While it is queued: its place and estimate, or why no runner matches."""
+    """While it is queued: its place and estimate, or why no runner matches or it is pending."""
     reused_from: str | None = None
     """The attempt that really ran, and has the log."""
     dispatch: Dispatch | None = None

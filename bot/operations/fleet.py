@@ -91,7 +91,9 @@ async def restore_runner(
         cleared = dict.fromkeys(_gpu_ids(found, gpus), GpuRecord(cleared_at=server.clock()))
         await tx.runners.change(runner, records=found.records | cleared)
         if not gpus:
-            await tx.runners.change(runner, drained=None, declines=0, backoff_until=0)
+            await tx.runners.change(
+                runner, drained=None, declines=0, backoff_until=0, avoided_nodes={}
+            )
         await audit(tx, by, " ".join(["restore", *(cleared if gpus else ())]), f"runner {runner}")
 
 

@@ -176,7 +176,7 @@ def attempt_view(attempt: Attempt, kept_artifacts: set[str]) -> AttemptView:
         number=attempt.number,
         state=attempt.outcome or attempt.phase,
         reason=result.reason if result else "",
-        runner=attempt.runner,
+        runner=f"{attempt.runner}/{attempt.node}" if attempt.node else attempt.runner,
         gpus=attempt.gpu_models,
         queued_at=attempt.created_at if attempt.task and not attempt.reused_from else None,
         started_at=attempt.started_at,

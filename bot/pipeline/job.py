@@ -281,6 +281,8 @@ class Job(Section):
         expecting(f"a whole number from 0 to {MAX_GPUS}, `all` or one `${{{{ }}}}`"),
     ] = 0
     """How many GPUs the job has to itself."""
+    nodes: Annotated[int, Field(ge=1, le=1024), expecting("a whole number from 1 to 1024")] = 1
+    """How many nodes of a Slurm cluster the job gets, each with its `gpus`."""
     exclusive: Flag = False
     """No other job runs on the machine meanwhile."""
     grace_seconds: Annotated[

@@ -21,11 +21,12 @@ JobCapability = Literal[
     "container.ports",
     "shards",
 ]
-Capability = Literal[JobCapability, "actions-runners"]
+Capability = Literal[JobCapability, "actions-runners", "nodes"]
 """A key that the first release's runners do not know."""
 CAPABILITIES: tuple[Capability, ...] = get_args(JobCapability)
 """Those that every runner of this release offers."""
 SERVES_ACTIONS: Capability = "actions-runners"
+SPANS_NODES: Capability = "nodes"
 
 
 class Spec(BaseModel):
@@ -123,6 +124,7 @@ class JobSpec(Spec):
     """What running a job takes. Gates, needs, matrices and the like stay with the server."""
 
     exclusive: bool = False
+    nodes: int = 1
     grace_seconds: float | None = None
     container: ContainerSpec | None = None
     checkout: CheckoutSpec = CheckoutSpec()
@@ -144,4 +146,5 @@ class JobSpec(Spec):
         used = {"".join(f"{key}." for key in at if isinstance(key, str)) for at in places}
         if self.benchmark and not self.benchmark.results:  # It needs `flopgate_bench` too.
             used.add("benchmark.interleave.")
-        return tuple(key for key in CAPABILITIES if any(at.startswith(f"{key}.") for at in used))
+        known = (*CAPABILITIES, SPANS_NODES)
+        return tuple(key for key in known if any(at.startswith(f"{key}.") for at in used))

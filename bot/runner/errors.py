@@ -11,6 +11,10 @@ class RunnerError(Exception):
     """The runner itself cannot start or go on. The message is for its operator."""
 
 
+class FolderInUseError(RunnerError):
+    """Another runner has locked the work folder."""
+
+
 class JobError(Exception):
     """The commit's own fault, unless a subclass says otherwise."""
 

@@ -37,7 +37,7 @@ from bot.model import (
     WorkflowRun,
 )
 from bot.model.bisections import BisectionPlan, Trial
-from bot.model.gpu_records import GpuRecord
+from bot.model.gpu_records import AvoidedNode, GpuRecord
 from bot.model.notifications import BranchStatus, Message, NotificationEvent
 from bot.model.resources import AntiAffinity, ResourceRequest
 from bot.protocol import ArtifactRef, Gpu, Health, JobOrigin, Offer, Outcome, Result, Task
@@ -226,6 +226,7 @@ runners = table(
     required("declines", Integer, default=0),
     required("backoff_until", Double, default=0),
     required("preparing", CachedJsonColumn(list[str], if_unreadable=list), server_default="[]"),
+    required("avoided_nodes", CachedJsonColumn(dict[str, AvoidedNode]), server_default="{}"),
 )
 
 resource_requests = table(
@@ -310,6 +311,7 @@ attempts = table(
     required("fail_fast", Boolean, server_default=false()),
     Column("jit_runner", JsonColumn(JitRunner)),
     Column("released_at", Double),
+    Column("node", TextColumn),
     UniqueConstraint("run_id", "job", "number"),
     Index("ix_attempts_job_key", "run_id", "job_key"),
     Index("ix_attempts_queue", "phase", "resources_id", "priority", "virtual_time", "place"),

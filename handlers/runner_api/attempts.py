@@ -30,31 +30,33 @@ routes = web.RouteTableDef()
 
 @routes.post(f"{PREFIX}/claim")
 async def claim(request: web.Request) -> web.Response:
-    fleet, runner = request.app[SERVICES].fleet, await _runner(request)
+    fleet, runner = request.app[SERVICES].fleet, await signed_in_runner(request)
     offer = parsed(protocol.Offer, await body_of(request, MAX_MESSAGE_BYTES))
+    if offer.cluster:
+        raise problem(web.HTTPBadRequest, f"a provisioner polls {PREFIX}/cluster")
     until = await fleet.begin_poll(runner, offer)
     try:
-        while fleet.clock() < until and _can_wait(request):
+        while fleet.clock() < until and can_wait(request):
             changed = fleet.changed.next_event()
             is_assigned = await fleet.has_assignment(runner)
-            if is_assigned and (assignment := await fleet.claim(await _runner(request))):
+            if is_assigned and (assignment := await fleet.claim(await signed_in_runner(request))):
                 return answer(assignment)
             await wait_at_most(changed, FRESH_SECONDS)
         return web.Response(status=204)
     finally:
-        await fleet.end_poll(runner, until, hung_up=not _can_wait(request))
+        await fleet.end_poll(runner, until, hung_up=not can_wait(request))
 
 
 @routes.post(f"{PREFIX}/prepare")
 async def prepare(request: web.Request) -> web.Response:
     """Answers when the runner should prepare other jobs than it does."""
-    fleet, runner = request.app[SERVICES].fleet, await _runner(request)
+    fleet, runner = request.app[SERVICES].fleet, await signed_in_runner(request)
     has = parsed(protocol.Preparing, await body_of(request, MAX_MESSAGE_BYTES)).attempts
     until = fleet.clock() + CLAIM_SECONDS
-    while fleet.clock() < until and _can_wait(request):
+    while fleet.clock() < until and can_wait(request):
         changed = fleet.changed.next_event()
         if preparations := await fleet.preparations(runner, has):
-            await _runner(request)  # Its token may have been replaced meanwhile.
+            await signed_in_runner(request)  # Its token may have been replaced meanwhile.
             return answer(preparations)
         await wait_at_most(changed, FRESH_SECONDS)
     return web.Response(status=204)
@@ -62,7 +64,7 @@ async def prepare(request: web.Request) -> web.Response:
 
 @routes.post(f"{PREFIX}/health")
 async def report_health(request: web.Request) -> web.Response:
-    runner = await _runner(request)
+    runner = await signed_in_runner(request)
     health = parsed(protocol.Health, await body_of(request, MAX_MESSAGE_BYTES))
     await request.app[SERVICES].fleet.report_health(runner, health)
     return web.Response(status=204)
@@ -75,7 +77,7 @@ async def renew(request: web.Request) -> web.Response:
     fleet, seconds = services.fleet, min(RENEW_SECONDS, services.settings.lease_seconds / 6)
     renewed = await fleet.renew(attempt.id)
     if not renewed or await fleet.cancellations.wait_for_end(attempt.id, seconds):
-        raise _attempt_ended()
+        raise attempt_ended()
     return web.Response(status=204)
 
 
@@ -83,7 +85,7 @@ async def renew(request: web.Request) -> web.Response:
 async def append_log(request: web.Request) -> web.Response:
     attempt = await leased_attempt(request, running=False)
     if not attempt.occupying:  # A cancelled job still gets to say how it stopped.
-        raise _attempt_ended()
+        raise attempt_ended()
     offset = request.query.get("offset", "")
     if not (offset.isdecimal() and len(offset) < 20):
         raise problem(web.HTTPBadRequest, "offset must be a whole number")
@@ -106,7 +108,7 @@ async def git_token(request: web.Request) -> web.Response:
     assert attempt.task
     async with services.store.transaction() as tx:
         repository = await tx.repositories.get(attempt.task.repository_id)
-    asker = f"{attempt.id} {digest(_bearer(request))}"  # Several runners may prepare one attempt.
+    asker = f"{attempt.id} {digest(bearer(request))}"  # Several runners may prepare one attempt.
     try:
         token = await services.github.clone_tokens.of(repository, asker)
     except GitHubError as error:
@@ -140,19 +142,19 @@ async def finish(request: web.Request) -> web.Response:
     if attempt.task:  # The first release's runners drop an output, and pass.
         result = result.requiring(attempt.task.job.outputs)
     if not await request.app[SERVICES].fleet.finish(attempt, result):
-        raise _attempt_ended()
+        raise attempt_ended()
     return web.Response(status=204)
 
 
-async def _runner(request: web.Request) -> RunnerRecord:
+async def signed_in_runner(request: web.Request) -> RunnerRecord:
     async with request.app[SERVICES].store.transaction() as tx:
-        runner = await tx.runners.with_token(_bearer(request))
+        runner = await tx.runners.with_token(bearer(request))
     if runner is None:
         raise problem(web.HTTPUnauthorized, "the runner's token is wrong, or was revoked")
     return runner
 
 
-def _can_wait(request: web.Request) -> bool:
+def can_wait(request: web.Request) -> bool:
     connected = request.transport is not None and not request.transport.is_closing()
     return connected and not request.app[SERVICES].fleet.closed
 
@@ -165,18 +167,18 @@ async def note_full_store(request: web.Request, error: FullError) -> None:
         await record_full_store(services.store, services.clock)
 
 
-def _bearer(request: web.Request) -> str:
+def bearer(request: web.Request) -> str:
     return request.headers.get("Authorization", "").removeprefix("Bearer ")
 
 
 async def leased_attempt(request: web.Request, *, running: bool = True) -> LeasedAttempt:
     """The attempt in the path, for the runner that holds its token."""
     async with request.app[SERVICES].store.transaction() as tx:
-        attempt = await tx.leases.holder(request.match_info["attempt"], _bearer(request))
-    if attempt is None:
+        attempt = await tx.leases.holder(request.match_info["attempt"], bearer(request))
+    if attempt is None or attempt.started_at is None:  # A submission's token can only start it.
         raise problem(web.HTTPUnauthorized, "this token is not that attempt's")
     if running and attempt.phase is not Phase.RUNNING:
-        raise _attempt_ended()
+        raise attempt_ended()
     return attempt
 
 
@@ -184,11 +186,11 @@ async def leased_or_prepared(request: web.Request) -> Attempt:
     """The attempt in the path. Under QUEUED, the token is that of a runner which prepares it."""
     if "queued" not in request.match_info:
         return await leased_attempt(request)
-    fleet, runner = request.app[SERVICES].fleet, await _runner(request)
+    fleet, runner = request.app[SERVICES].fleet, await signed_in_runner(request)
     if attempt := await fleet.prepared_by(runner, request.match_info["queued"]):
         return attempt
     raise problem(web.HTTPConflict, "this runner is not to prepare that attempt")
 
 
-def _attempt_ended() -> web.HTTPError:
+def attempt_ended() -> web.HTTPError:
     return problem(web.HTTPConflict, "the attempt was cancelled, or its lease ran out")

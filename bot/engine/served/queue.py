@@ -55,10 +55,11 @@ async def sync_queue(
         else:
             wanted[view.job.id] = view, task
     unwanted = []
-    for attempt in sorted(filter(is_untaken, served.attempts), key=lambda each: not each.runner):
+    for attempt in sorted(filter(is_untaken, served.attempts), key=_furthest_first):
         assert attempt.jit_runner and attempt.jit_runner.job_id
         job_id = attempt.jit_runner.job_id
-        if attempt.runner or (job_id in wanted and _is_same(attempt.task, wanted[job_id][1])):
+        is_wanted = job_id in wanted and _is_same(attempt.task, wanted[job_id][1])
+        if is_wanted or attempt.phase is Phase.RUNNING:
             wanted.pop(job_id, None)
         else:
             unwanted.append(attempt.id)
@@ -138,6 +139,10 @@ async def run_for(tx: Transaction, served: ServedRun, now: float) -> int:
 
 def is_untaken(attempt: Attempt) -> bool:
     return attempt.is_active and attempt.jit_runner is not None and not attempt.jit_runner.taken
+
+
+def _furthest_first(attempt: Attempt) -> tuple[bool, bool]:
+    return attempt.phase is not Phase.RUNNING, not attempt.runner
 
 
 def _idle_runner(served: ServedRun, job_id: int | None, like: Task) -> Attempt | None:

@@ -89,6 +89,9 @@ def _on_a_runner(job: Job, subject: str, at: Location) -> Iterator[Mistake]:
     if job.rerun_test and not job.steps:
         message = "`rerun-test` takes the place of the last step, and there is none. Remove it."
         yield Mistake((*at, "rerun-test"), message, relies_on=(*at, "steps"))
+    if job.nodes > 1 and job.container:
+        message = "`nodes` needs `srun`, which no `container` has. Start containers through `srun`."
+        yield Mistake((*at, "nodes"), message)
     if job.shards:
         yield from _shards(job, job.shards, at)
 

@@ -88,12 +88,15 @@ def _queued(attempts: list[Attempt], state: RunState) -> JobStatus:
     waits = [last, *takewhile(lambda each: each.declined, reversed(earlier))]
     deadline = max(waits[-1].created_at, state.snapshot.pause.since) + QUEUE_HOURS * 3600
     if state.now >= deadline:
-        reason = wording("queue_timeout", hours=QUEUE_HOURS)
+        reason = wording("queue_timeout", hours=QUEUE_HOURS, attempt=last)
         return stopping(JobState.STUCK, Outcome.MACHINE_FAULT, reason, last)
     if last.task is None:
         return stopping(JobState.STUCK, Outcome.MACHINE_FAULT, wording("unreadable"), last)
     fault = _last_machine_fault(earlier)
-    reason = wording("queued", labels=last.task.runs_on, estimate=last.estimate, fault=fault)
+    if last.phase is Phase.PENDING:
+        reason = wording("pending", attempt=last, fault=fault)
+    else:
+        reason = wording("queued", labels=last.task.runs_on, estimate=last.estimate, fault=fault)
     return JobStatus(JobState.QUEUED, reason, last, changes_at=deadline)
 
 

@@ -5,7 +5,7 @@ import contextlib
 import os
 import tempfile
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
@@ -49,6 +49,8 @@ class AttemptServices:
     sampler: GpuSampler
     uploads: asyncio.Semaphore
     """Jobs can end faster than they upload. Too many at once would all run out of time."""
+    is_interrupted: Callable[[], Awaitable[bool]] | None = None
+    """Whether a cluster is ending the job. Its signal may have made a step fail, or pass."""
 
 
 class AttemptRunner:
@@ -210,6 +212,9 @@ class AttemptRunner:
 
     async def _deliver(self, result: Result) -> None:
         await self._send_log()
+        if self._shared.is_interrupted and await self._shared.is_interrupted():
+            self._log.warning("The cluster ends the job, so no result is sent")
+            return
         gpu_use = self._samples.by_step(result.steps)
         if self._refused:
             result = Result(outcome=Outcome.CANCELLED, reason=CancelledByServerError().reason)

@@ -15,6 +15,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import structlog
+from pydantic import ValidationError
 from yarl import URL
 
 from bot import protocol
@@ -30,6 +31,7 @@ T = TypeVar("T")
 
 TRANSFER_TRIES = 3
 _CHUNK_BYTES = 2**20
+_REFUSED_TOKEN = "The server refuses this runner's token: wrong or revoked."
 _HTTP = ("http", "https")
 _JSON = {"Content-Type": "application/json"}
 # Longer than the server holds a claim. A transfer may take any time while it keeps moving.
@@ -79,12 +81,37 @@ class ServerClient:
         body = offer().model_dump_json()
         async with self.request("POST", "claim", token, _JSON, data=body) as response:
             if response.status == 401:
-                raise RunnerError("The server refuses this runner's token: wrong or revoked.")
+                raise RunnerError(_REFUSED_TOKEN)
             if response.status == 204:
                 return None
             if response.status != 200:
                 raise _OutageError(await _error_text(response))
             return Assignment.model_validate_json(await response.read())
+
+    @_with_retries
+    async def poll(self, token: str, report: protocol.ClusterReport) -> protocol.ClusterOrders:
+        body = io.BytesIO(report.model_dump_json().encode())
+        async with self.request("POST", "cluster", token, _JSON, data=body) as response:
+            if response.status == 401:
+                raise RunnerError(_REFUSED_TOKEN)
+            if response.status != 200:
+                hint = "Is it too old for clusters? " * (response.status == 404)
+                raise _OutageError(hint + await _error_text(response))
+            return protocol.ClusterOrders.model_validate_json(await response.read())
+
+    @_with_retries
+    async def start(self, attempt_id: str, token: str, start: protocol.Start) -> Assignment | None:
+        """None if the attempt is not to run here."""
+        route, body = f"attempts/{attempt_id}/start", start.model_dump_json()
+        async with self.request("POST", route, token, _JSON, data=body) as response:
+            if response.status in (401, 409):
+                return None
+            if response.status != 200:
+                raise RunnerError(f"The server answered {await _error_text(response)}.")
+            try:
+                return Assignment.model_validate_json(await response.read())
+            except ValidationError:  # Its message would quote the job's secrets.
+                raise RunnerError("Cannot read the job. Is this runner too old?") from None
 
     @_with_retries
     async def preparations(self, token: str, has: list[str]) -> protocol.Preparations | None:

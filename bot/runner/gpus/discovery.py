@@ -20,13 +20,17 @@ log = structlog.get_logger()
 def discover(simulated: int | None = None) -> list[Gpu]:
     """The GPUs, from one query. A driver that fails counts as no GPUs."""
     if simulated is not None:
-        return [Gpu(id=f"sim-{n}", name="Simulated GPU", index=n) for n in range(simulated)]
+        return [simulated_gpu(index) for index in range(simulated)]
     try:
         with ThreadPoolExecutor() as thread:  # The caller may be inside an event loop.
             return thread.submit(asyncio.run, find_gpus()).result()
     except DriverError as error:
         log.warning("No GPUs are offered", reason=str(error))
         return []
+
+
+def simulated_gpu(index: int) -> Gpu:
+    return Gpu(id=f"sim-{index}", name="Simulated GPU", index=index)
 
 
 async def find_gpus() -> list[Gpu]:

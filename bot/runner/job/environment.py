@@ -25,6 +25,7 @@ from bot.runner.executors.docker.images import ImageResolver
 from bot.runner.executors.docker.job_containers import JOB_LABEL, JobContainers
 from bot.runner.executors.docker.options import ContainerOptions
 from bot.runner.executors.host import HostExecutor
+from bot.runner.executors.runtime import ContainerRequest
 from bot.runner.git.checkout import update_submodules
 from bot.runner.gpus.isolation import ContainerGpuAccess, host_variables
 from bot.runner.job import known_ahead
@@ -113,7 +114,9 @@ class JobEnvironment:
             self.job_log.info("\n".join(["Prepared while the job was queued.", *prepared.log]))
         self.commit = prepared.commit if prepared else await self._fetch()
         context = self.context
-        seen = CONTAINER_FOLDERS if context.job.container else actual
+        seen, runtime = actual, context.machine.container_runtime
+        if context.job.container:
+            seen = runtime.folders(actual) if runtime else CONTAINER_FOLDERS
         variables = await in_thread(JobVariables, context, self.side, self.commit, actual, seen)
         variables.fixed["FLOPGATE_JOB_ID"] = self._id
         self.variables = variables
@@ -137,7 +140,7 @@ class JobEnvironment:
             link = not ((benchmark := self.context.job.benchmark) and benchmark.interleave)
             await restored_paths.redirect_to_workspace(work, self.workspace, restored, link=link)
         # Read again: what was restored may have put a link where a volume's source was.
-        executor = self._in_docker(image, container) if container else self._on_host()
+        executor = self._in_container(image, container) if container else self._on_host()
         if self.is_benchmark_side:
             executor = self.side_executor = self._isolated(executor)
         self._executor = executor
@@ -181,6 +184,8 @@ class JobEnvironment:
         def locate(api: docker.APIClient, source: str) -> Path:
             return Path(source if source[0] == "/" else api.inspect_volume(source)["Mountpoint"])
 
+        if all(source[0] == "/" for source in sources):
+            return list(map(Path, sources))
         return await self._engine().call(lambda api: [locate(api, each) for each in sources])
 
     def _isolated(self, executor: Executor) -> SideExecutor:
@@ -227,6 +232,10 @@ class JobEnvironment:
 
     async def _image(self, container: ContainerSpec, job_log: JobLog) -> str:
         pull = self._options(container).pull  # A refusal should not have to wait for a long pull.
+        if self.context.machine.container_runtime:
+            if container.dockerfile:
+                raise JobError("A cluster builds no `dockerfile`. Name an image in a registry.")
+            return container.image
         task, services = self.context.task, self.context.services
         cache = None if task.fork else f"flopgate-{task.repository_id}-{self.side.name}"
         resolver = ImageResolver(self._engine(), services, job_log, container, pull, cache)
@@ -240,13 +249,17 @@ class JobEnvironment:
         options.env |= container.env
         return options
 
-    def _in_docker(self, image: str, container: ContainerSpec) -> Executor:
+    def _in_container(self, image: str, container: ContainerSpec) -> Executor:
         options = self._options_used = self._options(container)
         gpus, labels = self.context.assignment.gpus, self.context.machine.container_labels
+        if runtime := self.context.machine.container_runtime:
+            folders, host = self.variables.actual, self._on_host()
+            request = ContainerRequest(container, options, folders, gpus, host, self.job_log)
+            return runtime.executor(request)
         grace = self.context.grace_seconds
         return DockerExecutor(self._engine(), image, options, gpus, labels, grace, self.job_log)
 
-    def _on_host(self) -> Executor:
+    def _on_host(self) -> HostExecutor:
         machine, gpus = self.context.machine, self.context.assignment.gpus
         tag = f"{machine.process_tag}{self._folder.relative_to(machine.folder)}/"
         flags = [f"--label={JOB_LABEL}={self._id}", *ContainerGpuAccess(gpus).flags()]

@@ -20,6 +20,7 @@ from bot.runner.executors import host
 from bot.runner.executors.docker.client import DockerClient
 from bot.runner.executors.docker.container import RUNNER_LABEL, WORK_DIR_LABEL, DockerContainer
 from bot.runner.executors.docker.job_containers import JobContainers
+from bot.runner.executors.runtime import ContainerRuntime
 from bot.runner.git.checkout import GitMirror
 from bot.runner.machine.tool_cache import ToolCachePool
 from bot.runner.machine.work_dir import WorkDir, is_in_use
@@ -35,6 +36,8 @@ class MachineResources:
     def __init__(self, config: RunnerConfig, work: WorkDir, engine: DockerClient | None) -> None:
         self.config = config
         self.engine = engine
+        self.container_runtime: ContainerRuntime | None = None
+        """In a cluster, what takes Docker's place."""
         self.work = work
         self.folder = work.path
         self._identity = hashlib.sha256(bytes(self.folder)).hexdigest()[:16]
@@ -91,11 +94,13 @@ class MachineResources:
 
 
 @asynccontextmanager
-async def open_machine(config: RunnerConfig) -> AsyncIterator[MachineResources]:
+async def open_machine(
+    config: RunnerConfig, *, docker: bool = True
+) -> AsyncIterator[MachineResources]:
     """Locks the work folder, and removes what an earlier runner left there."""
     with closing(WorkDir(config.work_dir.resolve())) as work:
         work.claim()
-        engine = await DockerClient.connect()
+        engine = await DockerClient.connect() if docker else None
         with closing(engine) if engine else nullcontext():
             machine = MachineResources(config, work, engine)
             try:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bot.runner import files
-from bot.runner.errors import RunnerError
+from bot.runner.errors import FolderInUseError, RunnerError
 
 _LOCK_FILE = "runner.lock"
 _ADVICE = "Choose another --work-dir."
@@ -80,7 +80,7 @@ class WorkDir:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             lock.close()
-            raise RunnerError(f"Another runner is using {self.path}. {_ADVICE}") from None
+            raise FolderInUseError(f"Another runner is using {self.path}. {_ADVICE}") from None
         self.close()
         self._lock = lock
 

@@ -1,6 +1,6 @@
 """Attempts, as the fleet sees them: claimed and leased."""
 
-from sqlalchemy import insert, select, true, update
+from sqlalchemy import func, insert, select, true, update
 
 from bot.model import Attempt, Phase, Value
 from bot.model.resources import ResourceRequest
@@ -17,8 +17,13 @@ class ActiveAttempt(Value):
     run_id: int
     job: str
     runner: str
+    node: str | None
+    phase: Phase
+    estimate: str | None
+    estimate_at: float
     gpus: list[Gpu]
     started_at: float
+    """When it was queued, as long as it is pending."""
     released_at: float | None
     """From then on it only uploads, and holds neither its GPUs nor a slot."""
     expected_seconds: float | None
@@ -32,9 +37,10 @@ class LeasedAttempt(Attempt):
 
 class Leases(Queries):
     async def active_attempts(self, runner: str | None = None) -> list[ActiveAttempt]:
-        own = attempts.c["id", "run_id", "job", "runner", "gpus"]
-        times = attempts.c["started_at", "released_at", "expected_seconds"]
-        found = select(*own, *times, *resource_requests.c["resources", "repository_id"])
+        own = attempts.c["id", "run_id", "job", "runner", "node", "phase", "gpus"]
+        times = attempts.c["released_at", "expected_seconds", "estimate", "estimate_at"]
+        since = func.coalesce(attempts.c.started_at, attempts.c.created_at).label("started_at")
+        found = select(*own, *times, since, *resource_requests.c["resources", "repository_id"])
         found = found.join(resource_requests).where(attempts.c.occupying == true())
         return await self._all(
             ActiveAttempt, found.where(attempts.c.runner == runner if runner else true())
@@ -50,6 +56,27 @@ class Leases(Queries):
             .values(token_hash=digest(token), started_at=now, lease_until=until, occupying=True)
         )
 
+    async def submit(self, attempt_id: str, runner: str, token: str) -> bool:
+        """It takes a slot, but has no lease: it starts even while its provisioner is away."""
+        return await self._change(
+            update(attempts)
+            .filter_by(id=attempt_id, phase=Phase.QUEUED)
+            .values(phase=Phase.PENDING, runner=runner, token_hash=digest(token), occupying=True)
+            .values(estimate=None, estimate_at=0)
+        )
+
+    async def start(
+        self, attempt: Attempt, node: str, gpus: list[Gpu], token: str, now: float, until: float
+    ) -> bool:
+        """`gpus` are those of its first node."""
+        count = len(gpus) * (attempt.task.job.nodes if attempt.task else 1)
+        return await self._change(
+            update(attempts)
+            .filter_by(id=attempt.id, phase=Phase.PENDING)
+            .values(phase=Phase.RUNNING, node=node, gpus=gpus, gpu_count=count)
+            .values(token_hash=digest(token), started_at=now, lease_until=until)
+        )
+
     async def holder(self, attempt_id: str, token: str) -> LeasedAttempt | None:
         return await self._find(LeasedAttempt, attempts, id=attempt_id, token_hash=digest(token))
 
@@ -61,8 +88,8 @@ class Leases(Queries):
         return set(await self._values(select(attempts.c.id).filter_by(phase=Phase.RUNNING)))
 
     async def expired(self, now: float) -> list[Attempt]:
-        running = select(attempts).where(attempts.c.phase == Phase.RUNNING)
-        return await self._all(Attempt, running.where(attempts.c.lease_until < now))
+        leased = select(attempts).where(attempts.c.phase.in_([Phase.PENDING, Phase.RUNNING]))
+        return await self._all(Attempt, leased.where(attempts.c.lease_until < now))
 
     async def release(self, attempt_id: str, now: float) -> bool:
         """False if it held no GPUs or slot any more."""

@@ -95,7 +95,7 @@ class Queue(Queries):
 
     async def backlog_ends(self, author: str) -> float:
         """The virtual time at which an author's unfinished attempts end."""
-        unfinished = attempts.c.phase.in_([Phase.QUEUED, Phase.RUNNING])
+        unfinished = attempts.c.phase.in_([Phase.QUEUED, Phase.PENDING, Phase.RUNNING])
         latest = select(func.max(attempts.c.backlog_ends))
         return await self._value(latest.where(unfinished, attempts.c.author == author)) or 0
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, select, update
 
 from bot.model import Runner
-from bot.model.gpu_records import GpuRecord
+from bot.model.gpu_records import AvoidedNode, GpuRecord
 from bot.protocol import Health
 from bot.store.queries.base import Queries
 from bot.store.tables import runners
@@ -33,6 +33,10 @@ class RunnerRecord(Runner):
     previous_token_until: float | None = None
     preparing: list[str] = Field(default_factory=list)
     """The attempts that it was last told to prepare. Some may have left the queue since."""
+    avoided_nodes: dict[str, AvoidedNode] = Field(default_factory=dict)
+
+    def avoided_at(self, now: float) -> dict[str, AvoidedNode]:
+        return {name: node for name, node in self.avoided_nodes.items() if node.until > now}
 
     def record(self, gpu_id: str) -> GpuRecord:
         return self.records.get(gpu_id, GpuRecord())

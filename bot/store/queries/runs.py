@@ -111,7 +111,7 @@ class Runs(Queries):
 
     async def cooldown_starts(self, repository_id: int, author: str) -> dict[int, float]:
         """When this author's latest runs began a job that uses the cooldown."""
-        counts = attempts.c.started_at.is_not(None) | (attempts.c.phase == "queued")
+        counts = attempts.c.started_at.is_not(None) | attempts.c.phase.in_(["queued", "pending"])
         counts |= attempts.c.in_actions | attempts.c.workflow_run_id.is_not(None)
         began = func.min(func.coalesce(attempts.c.started_at, attempts.c.created_at)).label("began")
         rows = await self._rows(

@@ -1,0 +1,82 @@
+"""The flags by which `flopgate runner` and `flopgate doctor` name a cluster."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+import click
+
+from bot.runner.clusters.base import Cluster
+from bot.runner.clusters.slurm.cluster import SlurmCluster
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _words(_context: object, _option: object, values: Sequence[str]) -> list[str]:
+    try:
+        words = [word for value in values for word in shlex.split(value)]
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
+    if bare := [word for word in words if not word.startswith("--")]:
+        raise click.BadParameter(f"write each like --mem=64G, which {bare[0]} is not")
+    return words
+
+
+_OPTIONS = [
+    click.option(
+        "--slurm",
+        multiple=True,
+        metavar="PARTITION",
+        help="Run the jobs in this partition of Slurm, not here. Repeat it for more.",
+    ),
+    click.option(
+        "--slurm-account", metavar="NAME", help="The account that the jobs are charged to."
+    ),
+    click.option("--slurm-qos", metavar="NAME", help="The jobs' quality of service."),
+    click.option(
+        "--slurm-options",
+        multiple=True,
+        metavar="OPTIONS",
+        callback=_words,
+        help="More for sbatch, such as '--cpus-per-task=16 --mem=64G'.",
+    ),
+]
+
+
+def cluster_options(command: F) -> F:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@dataclass(frozen=True)
+class ClusterFlags:
+    slurm: Sequence[str]
+    slurm_account: str | None
+    slurm_qos: str | None
+    slurm_options: Sequence[str]
+
+    @classmethod
+    def take(cls, flags: dict[str, Any]) -> Self | None:
+        """Takes its own out of a command's flags. None if they name no cluster."""
+        own = {field.name: flags.pop(field.name) for field in fields(cls)}
+        for name in (name for name, value in own.items() if value):
+            if not own[kind := name.partition("_")[0]]:
+                raise click.UsageError(f"--{name.replace('_', '-')} needs --{kind} as well.")
+        return cls(**own) if any(own.values()) else None
+
+    @property
+    def kind(self) -> Literal["slurm", "kubernetes"]:
+        return "slurm"
+
+    @property
+    def container_runtime(self) -> str | None:
+        return None
+
+    def cluster(self, work_dir: Path) -> Cluster:
+        named = {"account": self.slurm_account, "qos": self.slurm_qos}
+        options = [*self.slurm_options, *(f"--{k}={v}" for k, v in named.items() if v)]
+        partitions = [name for each in self.slurm for name in each.split(",")]
+        return SlurmCluster(partitions, options, work_dir, self.container_runtime is not None)
