@@ -81,7 +81,7 @@ def _size(_context: object, _option: object, value: str) -> int:
 @click.option(
     "--slots",
     type=click.IntRange(1, MAX_SLOTS),
-    help="How many jobs it has at once.  [default: one for each GPU, at least one; 16 in a cluster]",
+    help="How many jobs it has at once.  [default: one a GPU, at least one; 16 in a cluster]",
 )
 @click.option(
     "--prepare-jobs",
