@@ -1,10 +1,14 @@
 """FLOPGATE_ACCOUNTS limits whom the server works for."""
 
+import asyncio
+
 import pytest
 
+from bot.asyncutil import cancel
 from bot.devtools.sandbox.client import open_project
 from bot.pipeline.schema import PIPELINE_PATH
 from tests.service.pipelines import job, pipeline
+from tests.support.served import reached
 
 OTHER = "acme-labs/kernels"
 
@@ -39,3 +43,17 @@ async def test_an_account_that_is_left_out_gets_nothing_not_even_its_queued_jobs
         await repo.restart_server(accounts="acme acme-labs")
         await queued.check("success")
         await later.check("success")
+
+
+async def test_a_slow_sweep_does_not_drop_a_repository_that_was_installed_meanwhile(idle_repo):
+    repo = idle_repo
+    with repo.github.faults.hanging(f"/repos/{repo.access.repo}/pulls") as held:
+        slow = asyncio.create_task(repo.sweep())
+        await reached(repo, lambda: held)
+        await repo.github.create_repository("other/project", files={"README.md": ""})
+        quick = asyncio.create_task(repo.sweep())
+        await repo.until(lambda: repo.stored_repository("other/project"))
+        await cancel(quick)
+    await slow
+
+    assert await repo.stored_repository("other/project")

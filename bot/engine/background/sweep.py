@@ -40,11 +40,13 @@ async def sweep_if_due(services: Services) -> None:
 
 async def sweep(services: Services) -> None:
     """Installations are swept side by side, so that one that hangs holds up no other."""
+    async with services.store.transaction() as tx:  # One that is added meanwhile is not gone.
+        known = await tx.repositories.installed_ids()
     installations = await services.github.installations(services.settings.serves)
     found = await asyncio.gather(*(_installation(services, each) for each in installations))
-    if None not in found:
+    if None not in found and (gone := known - {each.id for some in found for each in some or []}):
         async with services.store.transaction() as tx:
-            await tx.repositories.keep_only([each.id for some in found for each in some or []])
+            await tx.repositories.uninstall(gone)
 
 
 async def _installation(services: Services, installation: int) -> list[Repository] | None:

@@ -40,8 +40,11 @@ class Repositories(Queries):
         if not await self._insert_new(repositories, **values, **dict.fromkeys(marks, second)):
             await self.mark(repository.id, **changes)
 
-    async def keep_only(self, installed: Collection[int]) -> None:
-        gone = repositories.c.id.not_in(installed) & repositories.c.installed
+    async def installed_ids(self) -> set[int]:
+        return set(await self._values(select(repositories.c.id).where(repositories.c.installed)))
+
+    async def uninstall(self, ids: Collection[int]) -> None:
+        gone = repositories.c.id.in_(ids)
         await self._change(update(repositories).where(gone).values(installed=False))
 
     async def keep_only_accounts(self, logins: Collection[str]) -> None:
