@@ -37,7 +37,9 @@ async def _measure(image: str, rounds: int) -> list[tuple[float, float]]:
             for number in range(1 + rounds):
                 pull = await site.project.open_pull_request({"kernel.py": f"{number}\n"})
                 await pull.check("action_required")
-                timings.append((await _bare(site, pull, mirror, image), await _own(site, pull)))
+                timings.append(
+                    (await _bare(site, pull, mirror, image), await comment_to_verdict(site, pull))
+                )
     return timings[1:]  # The first warms up.
 
 
@@ -48,7 +50,7 @@ async def _bare(site: Site, pull: Pull, mirror: Path, image: str) -> float:
     return time.perf_counter() - began
 
 
-async def _own(site: Site, pull: Pull) -> float:
+async def comment_to_verdict(site: Site, pull: Pull) -> float:
     site.github.exchanges.clear()
     began = time.perf_counter()
     await pull.comment("/run-ci")

@@ -487,7 +487,7 @@ class Start(Message):
 
     token: str = Field(repr=False, min_length=32, max_length=128)
     """The attempt's token from now on. The runner makes it up, so that it can ask again."""
-    node: str = Field(pattern=r"^[\w.-]{1,253}$")
+    node: str = Field(max_length=253, pattern="^[A-Za-z0-9_.-]+$")
     gpus: list[Gpu] = Field(max_length=MAX_SLOTS)
     problem: str | None = None
     """Why the node cannot run the job."""

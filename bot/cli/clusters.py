@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
@@ -10,6 +11,7 @@ import click
 
 from bot.runner.clusters.base import Cluster
 from bot.runner.clusters.slurm.cluster import SlurmCluster
+from bot.runner.clusters.slurm.containers import RUNTIMES, installed_runtime
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -42,6 +44,11 @@ _OPTIONS = [
         callback=_words,
         help="More for sbatch, such as '--cpus-per-task=16 --mem=64G'.",
     ),
+    click.option(
+        "--slurm-containers",
+        type=click.Choice([*RUNTIMES, "none"]),
+        help="What runs a job's container.  [default: the one that is installed here]",
+    ),
 ]
 
 
@@ -57,6 +64,7 @@ class ClusterFlags:
     slurm_account: str | None
     slurm_qos: str | None
     slurm_options: Sequence[str]
+    slurm_containers: str | None
 
     @classmethod
     def take(cls, flags: dict[str, Any]) -> Self | None:
@@ -71,11 +79,16 @@ class ClusterFlags:
     def kind(self) -> Literal["slurm", "kubernetes"]:
         return "slurm"
 
-    @property
+    @cached_property
     def container_runtime(self) -> str | None:
-        return None
+        if not self.slurm or self.slurm_containers == "none":
+            return None
+        return self.slurm_containers or installed_runtime()
 
     def cluster(self, work_dir: Path) -> Cluster:
+        return self.slurm_cluster(work_dir)
+
+    def slurm_cluster(self, work_dir: Path) -> SlurmCluster:
         named = {"account": self.slurm_account, "qos": self.slurm_qos}
         options = [*self.slurm_options, *(f"--{k}={v}" for k, v in named.items() if v)]
         partitions = [name for each in self.slurm for name in each.split(",")]

@@ -5,14 +5,17 @@ import os
 from collections import Counter
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import Any
 
 import click
 
+from bot.cli.clusters import ClusterFlags, cluster_options
 from bot.cli.main import IS_RUNNER_ONLY
 from bot.cli.process import log_to_stderr, run_until_signalled
 from bot.doctor.actions_program import examine_program
 from bot.doctor.finding import Finding, Level
 from bot.doctor.machine import examine_machine, reach_server, try_token
+from bot.doctor.slurm import examine_slurm
 
 COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 
@@ -25,10 +28,11 @@ COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
     metavar="DIR",
     help="Also check GitHub's runner program in this folder.",
 )
-def doctor(host_jobs: bool, actions_runner: Path | None) -> None:
-    """Check a server or a GPU machine, and say how to fix each fault."""
+@cluster_options
+def doctor(host_jobs: bool, actions_runner: Path | None, **flags: Any) -> None:
+    """Check a server, a GPU machine or a cluster, and say how to fix each fault."""
     log_to_stderr(logging.WARNING)
-    counts = run_until_signalled(show(examine(host_jobs, actions_runner)))
+    counts = run_until_signalled(show(examine(host_jobs, actions_runner, ClusterFlags.take(flags))))
     if counts is None:
         raise click.Abort
     click.echo(f"\nFaults: {counts['fault']}. Warnings: {counts['warning']}.")
@@ -36,7 +40,9 @@ def doctor(host_jobs: bool, actions_runner: Path | None) -> None:
         raise SystemExit(1)
 
 
-async def examine(host_jobs: bool, actions_runner: Path | None = None) -> AsyncIterator[Finding]:
+async def examine(
+    host_jobs: bool, actions_runner: Path | None = None, cluster: ClusterFlags | None = None
+) -> AsyncIterator[Finding]:
     on_server = False
     if not IS_RUNNER_ONLY:
         async for finding in examine_settings():
@@ -45,11 +51,16 @@ async def examine(host_jobs: bool, actions_runner: Path | None = None) -> AsyncI
     if server := os.environ.get("FLOPGATE_SERVER"):
         async for finding in examine_access(server):
             yield finding
-    async for finding in examine_machine(host_jobs=host_jobs, on_server=on_server):
+    here = examine_machine(host_jobs=host_jobs, on_server=on_server)
+    async for finding in examine_cluster(cluster) if cluster else here:
         yield finding
     if actions_runner:
         async for finding in examine_program(actions_runner, host_jobs=host_jobs):
             yield finding
+
+
+def examine_cluster(flags: ClusterFlags) -> AsyncIterator[Finding]:
+    return examine_slurm(flags.slurm_cluster(Path()), flags.container_runtime)
 
 
 async def examine_settings() -> AsyncIterator[Finding]:

@@ -23,7 +23,10 @@ COMMANDS = {
     "compare": ("results", "Judge head's benchmark results against base's."),
     "completion": ("completion", "Print a script that completes commands and options in a shell."),
     "demo": ("sandbox", "Play one pull request, from a closed gate to a benchmark table."),
-    "doctor": ("doctor", "Check a server or a GPU machine, and say how to fix each fault."),
+    "doctor": (
+        "doctor",
+        "Check a server, a GPU machine or a cluster, and say how to fix each fault.",
+    ),
     "fleet": ("fleet", "Show and manage the runners, their GPUs and the queue."),
     "import": ("importer", "Print a pipeline file that does what Actions workflows do."),
     "logs": ("outputs", "Print the log of a run's JOB."),

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 
 from bot.fleet.estimates import REVIEWS_BETWEEN_CHANGES
 from bot.fleet.leases import LeaseService, task_of
-from bot.fleet.placements import host_of
 from bot.fleet.quarantine import avoid_node, record_decline
 from bot.model import Attempt, Phase, Runner
-from bot.model.resources import ResourceRequest
 from bot.protocol import (
     Assignment,
     ClusterCapacity,
@@ -71,9 +69,12 @@ class ClusterService:
             attempt = await tx.attempts.locked(attempt.id)
             if attempt.phase is not Phase.PENDING or not attempt.task:
                 return None
-            asked = ResourceRequest.of(attempt.task, "")
-            wanted = host_of(record, [], now).gpus_needed(asked)
-            gpus, until = start.gpus[:wanted], now + fleet.settings.lease_seconds
+            # For `all`, the cluster knows what its nodes with the job's labels have.
+            asked = attempt.task.gpus
+            gpus = start.gpus if asked == "all" else start.gpus[:asked]
+            has_gpus = bool(record.offer and record.offer.cluster and record.offer.cluster.gpus)
+            wanted = int(has_gpus) if asked == "all" else asked
+            until = now + fleet.settings.lease_seconds
             await tx.leases.start(attempt, start.node, gpus, start.token, now, until)
             await tx.subjects.wake_run(attempt.run_id, now)
             problem = start.problem

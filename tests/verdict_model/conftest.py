@@ -1,3 +1,3 @@
-from tests.service.conftest import errors, folder
+from tests.service.conftest import errors, folder, idle_repo
 
-__all__ = ["errors", "folder"]
+__all__ = ["errors", "folder", "idle_repo"]

@@ -97,7 +97,9 @@ class SlurmCluster:
     def sbatch_options(self, request: JobRequest) -> list[str]:
         """The operator's come first, since the last of two wins."""
         task, gpus = request.task, request.settings.gpus
-        found = select(self._nodes, task.runs_on, 0 if task.gpus == "all" else gpus)
+        if task.gpus == "all":  # Of the largest node that has its labels.
+            gpus = select(self._nodes, task.runs_on, min(gpus, 1)).most_gpus
+        found = select(self._nodes, task.runs_on, gpus)
         avoided = sorted(found.names.intersection(request.avoided_nodes))
         if avoided and len(found.names) - len(avoided) < task.job.nodes:
             raise RefusedError(f"It needs a node that is avoided: {avoided[0]}.", for_now=True)

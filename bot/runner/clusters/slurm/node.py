@@ -6,6 +6,7 @@ from typing import Self
 
 from bot.runner.clusters.base import ClusterError
 from bot.runner.clusters.slurm import commands
+from bot.runner.clusters.slurm.containers import RUNTIMES
 from bot.runner.executors.runtime import ContainerRuntime
 
 
@@ -17,7 +18,8 @@ class SlurmNode:
 
     @classmethod
     def here(cls, runtime: str | None) -> Self:
-        return cls(os.environ["SLURMD_NODENAME"], os.environ["SLURM_JOB_ID"], None)
+        name, job_id = os.environ["SLURMD_NODENAME"], os.environ["SLURM_JOB_ID"]
+        return cls(name, job_id, RUNTIMES[runtime] if runtime else None)
 
     async def is_interrupted(self) -> bool:
         """Slurm notes it before it signals. In a grace time it signals only what `srun` started."""

@@ -27,6 +27,9 @@ class PartitionNode:
     def labels(self) -> list[str]:
         return [self.partition, *filter(None, self.gpus), *self.features]
 
+    def count(self, gpu_type: str) -> int:
+        return self.gpus[gpu_type] if gpu_type else self.gpus.total()
+
     def has(self, label: str) -> bool:
         return label.casefold() in map(str.casefold, self.labels)
 
@@ -48,6 +51,10 @@ class Selection:
         return {node.name for node in self.nodes}
 
     @property
+    def most_gpus(self) -> int:
+        return max(node.count(self.gpu_type) for node in self.nodes)
+
+    @property
     def max_minutes(self) -> int | None:
         """Slurm never starts a job in a partition whose limit it exceeds."""
         return min(filter(None, (node.max_minutes for node in self.nodes)), default=None)
@@ -58,7 +65,7 @@ async def read_nodes(partitions: Sequence[str]) -> list[PartitionNode]:
     fields = "PartitionName", "NodeList", "Gres", "Time", "Features"
     rows = await commands.table("sinfo", fields, "--Node", "--all")
     if missing := [name for name in partitions if all(row[0] != name for row in rows)]:
-        known = ", ".join(dict.fromkeys(row[0] for row in rows)) or "none"
+        known = ", ".join(sorted({row[0] for row in rows})) or "none"
         raise ClusterError(f"Slurm has no partition {missing[0]} with nodes. It has: {known}.")
     return [
         PartitionNode(partition, name, read_gres(gres), _features(features), read_minutes(limit))
@@ -74,9 +81,7 @@ def select(nodes: Sequence[PartitionNode], labels: Iterable[str], gpus: int) -> 
     folded = set(map(str.casefold, wanted))
     having = [node for node in nodes if all(map(node.has, wanted))]
     gpu_type = next((t for node in having for t in node.gpus if t.casefold() in folded), "")
-    large = [
-        node for node in having if (node.gpus[gpu_type] if gpu_type else node.gpus.total()) >= gpus
-    ]
+    large = [node for node in having if node.count(gpu_type) >= gpus]
     if not large:
         raise RefusedError(f"No node has {gpus} GPUs and the labels {', '.join(wanted)}.")
     # Slurm wants each of them on every node, and a label may be a feature on only some.

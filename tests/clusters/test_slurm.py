@@ -1,0 +1,213 @@
+"""What is particular to Slurm, on a real one with two nodes. The GPUs are simulated."""
+
+import shutil
+import time
+from collections import Counter
+
+import psutil
+import pytest
+
+from bot.devtools.sandbox.environment import allow_runners
+from tests.clusters.test_jobs import stored_attempts
+from tests.runner.registry import PASSWORD, USERNAME, Registry
+from tests.service.pipelines import CHANGE, job, log_url, pipeline, states
+from tests.support import served
+from tests.support.actions import runner_program
+from tests.support.docker import require_docker
+from tests.support.needs import require
+from tests.support.processes import flopgate
+
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("cluster", ["slurm"], indirect=True)]
+
+
+async def test_labels_gpus_and_nodes_become_slurms_own_request(provisioner):
+    repo = provisioner.repo
+    where = 'note "$FLOPGATE_JOB $SLURM_JOB_PARTITION $SLURMD_NODENAME $FLOPGATE_GPUS"'
+    linked = job("linked", where, runs_on="[Graceful, NVLink, fake]", gpus="all")
+    wide = job("wide", "srun sh -c 'note $SLURMD_NODENAME-$SLURM_GPUS_ON_NODE'", nodes=2, gpus=1)
+    never = job("large", gpus=3), job("wider", nodes=3), job("boxed", container="ubuntu")
+    await repo.configure(pipeline(linked, wide, *never))
+    await provisioner.start("--slurm", "graceful", "--slurm-containers", "none")
+    pr = await repo.open_pull_request(CHANGE)
+
+    await pr.check(says="2 passed")
+
+    assert repo.notes() == {"linked graceful node1 sim-0,sim-1": 1, "node1-1": 1, "node2-1": 1}
+    await pr.check(says="lab has 2 of the 3 GPUs needed")
+    await pr.check(says="lab can give a job 2 of the 3 nodes needed")
+    await pr.check(says="lab cannot run containers (it has neither Apptainer nor Pyxis")
+    assert {each.job: each.gpu_count for each in await stored_attempts(repo)}["wide"] == 2
+
+
+async def test_a_node_whose_gpu_is_sick_is_avoided_and_costs_no_retry(provisioner):
+    repo = provisioner.repo
+    await repo.configure(pipeline(job("test", "note $SLURMD_NODENAME", gpus=1)))
+    await provisioner.start("--probe", 'echo ECC; [ "$SLURMD_NODENAME" != node1 ]')
+    pr = await repo.open_pull_request(CHANGE)
+
+    await pr.check("success", says="lab/node1")
+
+    assert repo.notes() == {"node2": 1}
+    assert [each.result.declined for each in await stored_attempts(repo)] == [True, False]
+    assert "It avoids node1 (The operator's probe failed: ECC)" in (await provisioner.view()).reason
+
+
+async def test_a_step_that_ends_in_a_preemptions_grace_time_passes_nothing(provisioner, slurm):
+    repo = provisioner.repo
+    script = """srun sh -c 'trap "exit 0" TERM; hold & wait'"""
+    await repo.configure(pipeline(job("test", script, runs_on="[graceful]")))
+    await provisioner.start("--slurm", "graceful")
+    pr = await repo.open_pull_request(CHANGE)
+    await repo.noted("test")
+
+    slurm.preempt()
+
+    await repo.noted("test", times=2)
+    await pr.check("in_progress", says="Slurm preempted job")
+
+
+@pytest.mark.long
+async def test_a_failed_node_is_named_and_the_job_runs_on_another(provisioner, slurm):
+    repo = provisioner.repo
+    await repo.configure(pipeline(job("test", "hold $SLURMD_NODENAME")))
+    await provisioner.start()
+    pr = await repo.open_pull_request(CHANGE)
+    await repo.noted("node1")
+
+    slurm.run("scontrol", "update", "NodeName=node1", "State=DOWN", "Reason=test")
+
+    try:
+        await repo.noted("node2")
+        repo.release()
+        await pr.check("success", says="The node failed under Slurm's job")
+    finally:
+        slurm.run("scontrol", "update", "NodeName=node1", "State=RESUME")
+
+
+@pytest.mark.long
+async def test_jobs_outlast_the_controller(provisioner, slurm):
+    repo = provisioner.repo
+    await repo.configure(pipeline(job("test", "hold")))
+    await provisioner.start()
+    first = await repo.open_pull_request(CHANGE)
+    await repo.noted("test")
+
+    slurm.controller.crash()
+    try:
+        view = await repo.until(provisioner.view, lambda view: view.state == "unhealthy")
+        assert "Unable to contact slurm controller" in view.reason
+        second = await repo.open_pull_request({"a.py": "2"})
+        await second.check("queued")
+    finally:
+        slurm.controller.start()
+    repo.release()
+
+    for pr in (first, second):
+        await pr.check("success")
+    assert repo.notes() == {"test": 2}
+
+
+async def test_a_refusal_of_sbatch_is_shown_and_nothing_passes(provisioner):
+    repo = provisioner.repo
+    await repo.configure(pipeline(job("test")))
+    await provisioner.start("--slurm-options", "--mem=900T")
+    pr = await repo.open_pull_request(CHANGE)
+
+    await pr.check("action_required", says="Memory specification can not be satisfied")
+
+
+async def test_a_container_keeps_its_files_and_sees_nothing_of_the_runner(provisioner):
+    require(shutil.which("apptainer"), "Apptainer")
+    require_docker()
+    repo, registry = provisioner.repo, Registry()
+    registry.publish("7")
+    async with registry.serving():
+        login = f"credentials: {{username: {USERNAME}, password: {PASSWORD}}}"
+        env = f"{{APPTAINER_BIND: '{repo.folder}', TOKEN: s3cret}}"
+        first = "echo $VERSION > /etc/kept; "
+        first += """printf "a;b=1\\nQUOTED=it's" >> $GITHUB_ENV; sleep 601 &"""
+        second = f"""\
+set -x
+test "$(cat /etc/kept) $TOKEN $PWD" = "7 s3cret /flopgate/workspace"
+test ! -e {repo.folder} && test -e a.py && test "$FLOPGATE_GPUS" = sim-0
+test "$QUOTED" = "it's"
+if cat /proc/[0-9]*/cmdline | grep 's3cre[t]'; then exit 1; fi
+if ls /proc/[0-9]*/root{repo.folder} 2>/dev/null | grep cluster; then exit 1; fi"""
+        good = job(
+            "good", first, container=f"{{image: '{registry.image}', {login}}}", env=env, gpus=1
+        )
+        good += job("", second).partition("steps:\n")[2]
+        await repo.configure(pipeline(good, job("denied", container=f"'{registry.image}'")))
+        cache = {"APPTAINER_CACHEDIR": str(repo.folder / "layers")}
+        await provisioner.start(env=cache | {"APPTAINER_BIND": str(repo.folder)})
+        pr = await repo.open_pull_request(CHANGE)
+
+        check = await pr.check("failure", says="Cannot pull the image")
+        await provisioner.nothing_left()
+
+    log = await repo.page(log_url(await pr.check(), "good"))
+    assert "The job passed." in log, log
+    assert states(check)["denied"] == "failed"
+    assert ["sleep", "601"] not in (
+        each.info["cmdline"] for each in psutil.process_iter(["cmdline"])
+    )
+
+
+@pytest.mark.long
+async def test_an_actions_job_runs_in_an_allocation(provisioner):
+    repo = provisioner.repo
+    allow_runners(repo.github)
+    await repo.restart_server(actions_hold_seconds=3600)
+    steps = [{"run": 'note "$CUDA_VISIBLE_DEVICES in ${SLURM_JOB_PARTITION}"'}]
+    await repo.configure(served.PIPELINE, served.workflow({"test": served.job(steps=steps)}))
+    await repo.sweep()
+    await provisioner.start("--label", "h100-1", "--actions-runner", runner_program())
+    pr = await repo.open_pull_request(CHANGE)
+
+    await pr.command("/run-ci")
+
+    await pr.check("success")
+    assert repo.notes() == {"sim-0 in gpu": 1}
+    await provisioner.nothing_left()
+    await served.nothing_registered(repo)
+
+
+async def test_the_doctor_and_the_runner_name_a_wrong_setting(cluster):
+    env = cluster.environment
+    good = await flopgate("doctor", "--slurm", "gpu", env=env)
+    refused = await flopgate("doctor", "--slurm", "gpu", "--slurm-options=--mem=900T", env=env)
+    flags = "--server", "http://127.0.0.1:1", "--token", "dummy", "--slurm", "gpus"
+    unknown = await flopgate("runner", *flags, env=env)
+
+    assert (good.returncode, refused.returncode, unknown.returncode) == (0, 1, 1)
+    assert "Up to 2 nodes of 2 GPUs a job. Labels: slurm, gpu, fake, nvlink." in good.stdout
+    assert "gpu: sbatch failed: " in refused.stdout
+    assert "no partition gpus with nodes. It has: gpu, graceful, urgent." in unknown.stderr
+
+
+@pytest.mark.long
+@pytest.mark.timeout(600)
+async def test_five_hundred_pending_jobs_cost_one_query_a_poll(provisioner, slurm):
+    repo, calls = provisioner.repo, provisioner.repo.folder / "calls"
+    repo.patience = 300
+    for name in ("squeue", "sinfo", "scontrol", "scancel"):
+        wrapper = repo.folder / "bin" / name
+        log = f'[ -n "$COUNTED" ] && echo {name} >> {calls}'
+        wrapper.write_text(f'#!/bin/sh\n{log}\nexec {shutil.which(name)} "$@"\n')
+        wrapper.chmod(0o755)
+    legs = f"{{matrix: {{leg: {list(range(250))}}}}}"
+    await repo.configure(pipeline(job("test", strategy=legs)))
+    slurm.pause()
+    began = time.monotonic()
+    await provisioner.start("--slots", "500", "--poll-seconds", "1", env={"COUNTED": "yes"})
+    pulls = [await repo.open_pull_request({"a.py": text}) for text in "12"]
+    await provisioner.submitted(lambda jobs: len(jobs) == 500)
+    for pr in pulls:
+        await pr.check("queued", says="Pending in Slurm")
+        await pr.command("/cancel-ci")
+    await provisioner.nothing_left()
+
+    counts, seconds = Counter(calls.read_text().split()), time.monotonic() - began
+    assert counts["squeue"] <= 1 + seconds
+    assert counts["sinfo"] + counts["scontrol"] <= 1 + seconds / 60
+    assert counts["scancel"] <= len(pulls)
