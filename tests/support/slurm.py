@@ -41,7 +41,6 @@ SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1,batch_sched_delay=0,sched_min_interval=0,bf_interval=1
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
-ReturnToService=2
 KillWait=5
 MessageTimeout=3
 GresTypes=gpu
