@@ -8,6 +8,7 @@ from bot.doctor.finding import Finding
 from bot.runner.clusters.base import ClusterError
 from bot.runner.clusters.slurm import commands
 from bot.runner.clusters.slurm.cluster import SlurmCluster
+from bot.runner.clusters.slurm.partitions import read_nodes
 
 
 async def examine_slurm(cluster: SlurmCluster, runtime: str | None) -> AsyncIterator[Finding]:
@@ -35,9 +36,10 @@ async def examine_slurm(cluster: SlurmCluster, runtime: str | None) -> AsyncIter
 
 
 async def _try_submitting(cluster: SlurmCluster, partition: str) -> Finding:
-    trial = "--test-only", f"--partition={partition}", "--time=1", "--wrap=true"
+    trial = "--test-only", f"--partition={partition}", "--wrap=true"
     try:
-        await commands.run("sbatch", *cluster.options, *trial)
+        has_gpus = any(node.gpus for node in await read_nodes([partition]))
+        await commands.run("sbatch", *trial, *cluster.options, *["--gres=gpu:1"] * has_gpus)
     except ClusterError as error:
         fix = "Check --slurm-account, --slurm-qos and --slurm-options."
         return Finding("fault", "sbatch", f"{partition}: {error}", fix)

@@ -165,7 +165,8 @@ def _result_of(job: ClusterJob | None, attempt: Attempt, cluster: ClusterCapacit
         return Result(outcome=Outcome.MACHINE_FAULT, reason=reason, declined=is_pending)
     if job.declined and is_pending:
         return _declined(job.reason)
-    return Result(outcome=job.outcome, reason=job.reason)
+    is_early = is_pending and job.outcome is Outcome.TIMED_OUT  # The job's time had not begun.
+    return Result(outcome=Outcome.MACHINE_FAULT if is_early else job.outcome, reason=job.reason)
 
 
 def _declined(reason: str) -> Result:

@@ -17,6 +17,8 @@ from tests.support.docker import require_docker
 from tests.support.needs import require
 from tests.support.processes import flopgate
 
+EXITS_WITH_0 = """srun sh -c 'trap "exit 0" TERM; hold test & wait'"""
+
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("cluster", ["slurm"], indirect=True)]
 
 
@@ -41,21 +43,25 @@ async def test_labels_gpus_and_nodes_become_slurms_own_request(provisioner):
 
 async def test_a_node_whose_gpu_is_sick_is_avoided_and_costs_no_retry(provisioner):
     repo = provisioner.repo
-    await repo.configure(pipeline(job("test", "note $SLURMD_NODENAME", gpus=1)))
+    test = job("test", "note $SLURMD_NODENAME", gpus=1, needs="[build]")
+    await repo.configure(pipeline(job("build", "true"), test))
     await provisioner.start("--probe", 'echo ECC; [ "$SLURMD_NODENAME" != node1 ]')
     pr = await repo.open_pull_request(CHANGE)
 
     await pr.check("success", says="lab/node1")
 
     assert repo.notes() == {"node2": 1}
-    assert [each.result.declined for each in await stored_attempts(repo)] == [True, False]
+    assert [each.result.declined for each in await stored_attempts(repo)] == [False, True, False]
     assert "It avoids node1 (The operator's probe failed: ECC)" in (await provisioner.view()).reason
 
 
-async def test_a_step_that_ends_in_a_preemptions_grace_time_passes_nothing(provisioner, slurm):
+async def test_a_step_that_ends_in_a_preemptions_grace_time_passes_and_saves_nothing(
+    provisioner, slurm
+):
     repo = provisioner.repo
-    script = """srun sh -c 'trap "exit 0" TERM; hold & wait'"""
-    await repo.configure(pipeline(job("test", script, runs_on="[graceful]")))
+    script = f"note hit=$FLOPGATE_CACHE_HIT; touch half; {EXITS_WITH_0}"
+    cached = job("test", script, runs_on="[graceful]", cache="{key: one, path: half}")
+    await repo.configure(pipeline(cached))
     await provisioner.start("--slurm", "graceful")
     pr = await repo.open_pull_request(CHANGE)
     await repo.noted("test")
@@ -64,6 +70,7 @@ async def test_a_step_that_ends_in_a_preemptions_grace_time_passes_nothing(provi
 
     await repo.noted("test", times=2)
     await pr.check("in_progress", says="Slurm preempted job")
+    assert repo.notes()["hit=false"] == 2
 
 
 @pytest.mark.long
@@ -154,20 +161,31 @@ if ls /proc/[0-9]*/root{repo.folder} 2>/dev/null | grep cluster; then exit 1; fi
 
 
 @pytest.mark.long
-async def test_an_actions_job_runs_in_an_allocation(provisioner):
+async def test_an_actions_job_runs_in_an_allocation_and_again_if_preempted(provisioner, slurm):
     repo = provisioner.repo
     allow_runners(repo.github)
     await repo.restart_server(actions_hold_seconds=3600)
-    steps = [{"run": 'note "$CUDA_VISIBLE_DEVICES in ${SLURM_JOB_PARTITION}"'}]
+    steps = [
+        {"run": 'note "$CUDA_VISIBLE_DEVICES in ${SLURM_JOB_PARTITION}"'},
+        {"run": EXITS_WITH_0},
+    ]
     await repo.configure(served.PIPELINE, served.workflow({"test": served.job(steps=steps)}))
     await repo.sweep()
-    await provisioner.start("--label", "h100-1", "--actions-runner", runner_program())
+    flags = "--label", "h100-1", "--slurm", "graceful", "--actions-runner", runner_program()
+    slurm.pause()
+    await provisioner.start(*flags)
     pr = await repo.open_pull_request(CHANGE)
 
     await pr.command("/run-ci")
+    await repo.noted("test")
 
+    slurm.preempt()
+
+    await repo.noted("test", times=2)
+    assert not (await pr.check()).conclusion
+    repo.release()
     await pr.check("success")
-    assert repo.notes() == {"sim-0 in gpu": 1}
+    assert repo.notes() == {"sim-0 in graceful": 2, "test": 2}
     await provisioner.nothing_left()
     await served.nothing_registered(repo)
 

@@ -1,15 +1,22 @@
 """Slurm's tables and options, for kinds of sites that the test cluster cannot be."""
 
+import math
+import re
+
 import pytest
 
 from bot.pipeline.spec import JobSpec
+from bot.protocol import Start
+from bot.runner.agent import client
 from bot.runner.clusters.base import JobRequest, OneShotSettings, RefusedError
-from bot.runner.clusters.slurm import commands
+from bot.runner.clusters.slurm import commands, containers
 from bot.runner.clusters.slurm.cluster import SlurmCluster
 from bot.runner.clusters.slurm.containers import enroot_name
 from bot.runner.clusters.slurm.partitions import read_gres, read_minutes
 from bot.runner.config import RunnerConfig
+from bot.runner.errors import JobError, RunnerError
 from tests.support.jobs import plain_task
+from tests.support.processes import free_port
 
 SINFO = """\
 short|a1|gpu:a100:4(S:0-1),shard:a100:16|30:00|ib,hbm80|
@@ -23,9 +30,10 @@ other|m1|gpu:mi300x:16|infinite|(null)|
 
 @pytest.fixture
 def says(monkeypatch):
-    outputs = {"sinfo": SINFO}
+    outputs = {"sinfo": SINFO, "sbatch": "7;cluster"}
 
-    async def run(command, *_, **__):
+    async def run(command, *options, **_):
+        outputs["options"] = " ".join(options)
         if isinstance(outputs[command], Exception):
             raise outputs[command]
         return outputs[command]
@@ -52,7 +60,8 @@ def request(site, labels, gpus, avoided=(), **job):
 @pytest.mark.parametrize(
     ("labels", "gpus", "more", "wanted"),
     [
-        (["box"], 0, {}, "--partition=short,long --nodes=1 --time=30"),
+        (["box"], 0, {}, "--partition=long --nodes=1 --time=75"),
+        (["a100"], 0, {"avoided": ["a1"]}, "--partition=short --nodes=1 --time=30 --begin=now+300"),
         (["long", "h100"], 2, {}, "--partition=long --nodes=1 --time=75 --gres=gpu:H100:2"),
         (
             ["long", "IB"],
@@ -75,29 +84,57 @@ def request(site, labels, gpus, avoided=(), **job):
         ),
     ],
 )
-async def test_a_job_asks_for_the_nodes_that_have_its_labels(site, labels, gpus, more, wanted):
-    options = " ".join(site.sbatch_options(request(site, labels, gpus, **more)))
+async def test_a_job_asks_for_the_nodes_with_its_labels(site, says, labels, gpus, more, wanted):
+    job = await site.submit(request(site, labels, gpus, **more))
 
+    options = says["options"]
+    assert job.name == "7"
     assert options.startswith("--qos=ci ")
     assert options[options.index("--partition") :] == wanted
 
 
+async def test_the_operators_options_are_narrowed_and_never_replaced(site, says):
+    site.options = ["--time=0:20:00", "--exclude=x[1-2]", "--constraint=new|fast"]
+
+    await site.submit(request(site, ["ib"], 1, ["a1"]))
+
+    assert "--partition=short,long --nodes=1 --time=20 " in says["options"]
+    assert says["options"].endswith("--constraint=(new|fast)&ib --exclude=x[1-2],a1")
+
+
 @pytest.mark.parametrize(
-    ("labels", "gpus", "avoided", "said", "for_now"),
+    ("labels", "gpus", "said", "for_now"),
     [
-        (["a100"], 8, [], "No node has 8 GPUs and the labels a100", False),
-        (["a100", "long"], 0, [], "the labels a100, long", False),
-        (["a100"], 1, ["a1"], "a node that is avoided: a1", True),
-        (["long"], 1, [], "QOSMaxSubmitJobPerUserLimit", True),
+        (["a100"], 8, "No node has 8 GPUs and the labels a100", False),
+        (["a100", "long"], 0, "the labels a100, long", False),
+        ([], 1, "Invalid qos specification", False),
+        ([], 1, "QOSMaxSubmitJobPerUserLimit", True),
+        ([], 1, "Required partition not available (inactive or drain)", True),
     ],
 )
-async def test_a_refusal_says_whether_it_may_pass(site, says, labels, gpus, avoided, said, for_now):
-    says["sbatch"] = commands.CommandError("sbatch failed: QOSMaxSubmitJobPerUserLimit.")
+async def test_a_refusal_says_whether_it_may_pass(site, says, labels, gpus, said, for_now):
+    says["sbatch"] = commands.CommandError(said if not labels else "")
 
-    with pytest.raises(RefusedError, match=said) as refusal:
-        await site.submit(request(site, labels, gpus, avoided))
+    with pytest.raises(RefusedError, match=re.escape(said)) as refusal:
+        await site.submit(request(site, labels, gpus))
 
     assert refusal.value.for_now == for_now
+
+
+@pytest.mark.parametrize(
+    ("said", "outcome"),
+    [
+        ("GET /v2/dev/manifests/1: MANIFEST_UNKNOWN: manifest unknown", "failed"),
+        ("URL /v2/dev/manifests/1 returned error code: 401 Unauthorized", "failed"),
+        ("mkdir /scratch/build-temp: permission denied", "machine_fault"),
+        ("apptainer: not found", "machine_fault"),
+    ],
+)
+def test_only_a_registrys_no_is_the_jobs_fault(said, outcome):
+    with pytest.raises(JobError) as error:
+        containers._check_pull(1, said)
+
+    assert error.value.outcome == outcome
 
 
 @pytest.mark.parametrize(
@@ -131,11 +168,14 @@ async def test_only_memory_and_time_are_the_jobs_fault(site, says, row, state, o
 
 def test_slurms_and_enroots_notations():
     assert read_gres("gpu:8,mps:400,gpu:1g.10gb:7(S:0)") == {"": 8, "1g.10gb": 7}
-    assert [*map(read_minutes, ["infinite", "5:00", "1:00:00", "1-01:30:00"])] == [
-        None,
-        5,
-        60,
-        1530,
-    ]
+    times = {"infinite": math.inf, "5:00": 5, "90": 90, "1:00:00": 60, "1-1": 1500, "1-01:30": 1530}
+    assert {text: read_minutes(text) for text in times} == times
     images = ["ubuntu:24.04", "rocm/pytorch", "registry.example.com:5000/team/dev:1"]
     assert [*map(enroot_name, images)] == [*images[:2], "registry.example.com:5000#team/dev:1"]
+
+
+async def test_a_runner_that_cannot_reach_the_server_gives_its_allocation_back(monkeypatch):
+    monkeypatch.setattr(client, "START_SECONDS", 0.1)
+    async with client.ServerClient.connect(f"http://127.0.0.1:{free_port()}") as server:
+        with pytest.raises(RunnerError, match=r"h1 cannot reach the server at 127\.0\.0\.1"):
+            await server.start("a", "dummy", Start(token="0" * 32, node="h1", gpus=[]))

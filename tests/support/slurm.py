@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import signal
+import stat
 import subprocess
 import time
 from collections.abc import Iterator
@@ -138,7 +139,7 @@ def _configure(folder: Path) -> None:
     for node in NODES:
         (folder / node / "spool").mkdir(parents=True)
         for index in range(GPUS):
-            (folder / node / f"gpu{index}").touch()
+            os.mknod(folder / node / f"gpu{index}", stat.S_IFCHR, Path(os.devnull).stat().st_rdev)
         lines.append(f"NodeName={node} Name=gpu Type=fake File={folder}/{node}/gpu[0-{GPUS - 1}]\n")
     (folder / "gres.conf").write_text("".join(lines))
 

@@ -117,7 +117,7 @@ class ServedJobView:
         is_rerun = job.run_attempt < served.attempt
         if self.record.rerun_requested and not is_rerun:
             return self._rerun_due(wording("served_rerun_requested"))
-        if job.state == "success" and not self.record.rerun_requested and self._was_admitted:
+        if self._has_passed and not self.record.rerun_requested:
             return _ended(JobState.PASSED, wording("passed", reason="", fault=self._last_fault))
         if is_rerun and not served.has_ended and served.cancelled_attempt < served.attempt:
             return ServedState.WAITING, JobStatus(JobState.WAITING, wording("served_rerunning"))
@@ -138,6 +138,13 @@ class ServedJobView:
         if served.has_ended and not is_rerun and served.run and served.run.conclusion == "success":
             return _ended(JobState.ALLOWED_FAILURE, wording("allowed_to_fail", reason=reason))
         return _ended(JobState.FAILED, reason)
+
+    @property
+    def _has_passed(self) -> bool:
+        """A cluster's signal can make a step exit with 0, so there its runner has to agree."""
+        attempt = self.attempt
+        is_confirmed = attempt is None or not attempt.node or attempt.outcome is Outcome.PASSED
+        return self.job.state == "success" and self._was_admitted and is_confirmed
 
     @property
     def _was_admitted(self) -> bool:

@@ -74,6 +74,7 @@ class AttemptRunner:
         self._released = False
         self._ended_early = asyncio.Event()
         self._refused = False
+        self._interrupted = False
         self._shutting_down = asyncio.Event()
         self._log = log.bind(job=assignment.task.name, attempt=assignment.attempt_id)
 
@@ -112,6 +113,8 @@ class AttemptRunner:
             if isinstance(job, ActionsRun):
                 return await job.run()
             await job.run_steps(prepared)
+        if job.has_uploads and await self._is_interrupted():  # A half-made cache would last.
+            return Result(outcome=Outcome.MACHINE_FAULT)
         # Even with nothing to save, what was restored can take long to delete.
         if job.has_uploads or task.job.cache or task.side.artifacts:
             await self._release(job)
@@ -144,6 +147,11 @@ class AttemptRunner:
         self._shared.quiet.release(self._assignment)
         await turn.enter_async_context(self._shared.uploads)
         await turn.enter_async_context(self._shared.quiet.background())
+
+    async def _is_interrupted(self) -> bool:
+        if self._shared.is_interrupted and not self._interrupted:
+            self._interrupted = await self._shared.is_interrupted()
+        return self._interrupted
 
     def _on_refusal(self) -> None:
         self._refused = True
@@ -212,7 +220,7 @@ class AttemptRunner:
 
     async def _deliver(self, result: Result) -> None:
         await self._send_log()
-        if self._shared.is_interrupted and await self._shared.is_interrupted():
+        if await self._is_interrupted():
             self._log.warning("The cluster ends the job, so no result is sent")
             return
         gpu_use = self._samples.by_step(result.steps)

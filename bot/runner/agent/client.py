@@ -19,7 +19,7 @@ from pydantic import ValidationError
 from yarl import URL
 
 from bot import protocol
-from bot.asyncutil import back_off, in_thread
+from bot.asyncutil import back_off, in_thread, within
 from bot.protocol import ArtifactRef, Assignment, Health, Message, Offer, Result
 from bot.runner import files
 from bot.runner.errors import CancelledByServerError, JobError, MachineError, RunnerError
@@ -30,6 +30,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 TRANSFER_TRIES = 3
+START_SECONDS = 180
 _CHUNK_BYTES = 2**20
 _REFUSED_TOKEN = "The server refuses this runner's token: wrong or revoked."
 _HTTP = ("http", "https")
@@ -99,9 +100,16 @@ class ServerClient:
                 raise _OutageError(hint + await _error_text(response))
             return protocol.ClusterOrders.model_validate_json(await response.read())
 
-    @_with_retries
     async def start(self, attempt_id: str, token: str, start: protocol.Start) -> Assignment | None:
-        """None if the attempt is not to run here."""
+        """None if the attempt is not to run here. It gives up, since it holds GPUs meanwhile."""
+        try:
+            return await within(self._start(attempt_id, token, start), START_SECONDS)
+        except TimeoutError:
+            host = urlsplit(self.url).hostname
+            raise RunnerError(f"{start.node} cannot reach the server at {host}.") from None
+
+    @_with_retries
+    async def _start(self, attempt_id: str, token: str, start: protocol.Start) -> Assignment | None:
         route, body = f"attempts/{attempt_id}/start", start.model_dump_json()
         async with self.request("POST", route, token, _JSON, data=body) as response:
             if response.status in (401, 409):

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -129,7 +129,10 @@ class _Provisioner:
     async def _submit(self, jobs: dict[str, ClusterJob], submission: Submission) -> None:
         attempt_id, task = submission.attempt_id, submission.task
         gpus = _gpus(submission, self._inventory.capacity)
-        settings = self.settings.model_copy(update={"attempt_id": attempt_id, "gpus": gpus})
+        # The operator's probe is of GPUs, and would fail on every node for a job without any.
+        config = self.settings.config if gpus else replace(self.settings.config, probe=None)
+        own = {"attempt_id": attempt_id, "gpus": gpus, "config": config}
+        settings = self.settings.model_copy(update=own)
         request = JobRequest(
             self._owner, settings, submission.token, task, submission.avoided_nodes
         )

@@ -9,13 +9,14 @@ from dataclasses import astuple
 from pathlib import Path
 
 from bot.runner import files
-from bot.runner.errors import JobError
+from bot.runner.errors import JobError, MachineError
 from bot.runner.executors.base import JobFolders, OutputSink, ProcessSpec
 from bot.runner.executors.docker.container import CONTAINER_FOLDERS
 from bot.runner.executors.runtime import ContainerRequest
 
 _RUN_STEP = 'file=$1; cd "$2" || exit 127; shift 2; . "$file"; exec "$@"'
 _SHELL_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_NO_SHELL = re.compile(r"/bin/sh.*(no such file|not found)|exec format|architecture", re.IGNORECASE)
 _KEPT_BYTES = 2**12
 
 
@@ -27,6 +28,8 @@ class WrappedExecutor(ABC):
     """
 
     search_path = ""
+    library_folder = ""
+    """Where the GPU driver's libraries are, if only LD_LIBRARY_PATH leads there."""
 
     def __init__(self, request: ContainerRequest) -> None:
         self.request, self._host = request, request.host
@@ -60,12 +63,15 @@ class WrappedExecutor(ABC):
         (self.request.folders.steps / "home").mkdir()
         code, said = await self.on_host([*self.entering(), "/bin/sh", "-c", 'echo "PATH=$PATH"'])
         if code or not (found := re.search(r"(?m)^PATH=(.*)", said)):
-            raise JobError(f"The container cannot run /bin/sh: {last_line(said)}")
+            kind = JobError if _NO_SHELL.search(said) else MachineError
+            raise kind(f"The container cannot start: {last_line(said)}")
         self.search_path = found[1]
 
     async def run(self, spec: ProcessSpec, output: OutputSink) -> int:
         home = {"HOME": str(CONTAINER_FOLDERS.steps / "home")}
         env = {**home, **self.request.options.env, **spec.env, **self._host.env}
+        if self.library_folder and "LD_LIBRARY_PATH" in env:
+            env["LD_LIBRARY_PATH"] += f":{self.library_folder}"
         name = f"variables-{uuid.uuid4().hex}"
         files.create_shared(self.request.folders.steps / name, _script_for(env))
         inside = ["/bin/sh", "-c", _RUN_STEP, "sh", str(CONTAINER_FOLDERS.steps / name)]

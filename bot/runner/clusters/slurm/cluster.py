@@ -1,7 +1,6 @@
 """Submits, lists and cancels the batch jobs of a provisioner."""
 
 import contextlib
-import math
 import os
 import re
 import shlex
@@ -22,8 +21,10 @@ from bot.runner.clusters.base import (
     RefusedError,
 )
 from bot.runner.clusters.slurm import commands
-from bot.runner.clusters.slurm.partitions import PartitionNode, read_nodes, select
+from bot.runner.clusters.slurm.partitions import PartitionNode, read_minutes, read_nodes, select
 
+RETRY_NODE_SECONDS = 300
+"""How long a job is put off that only an avoided node can run."""
 NO_CONTAINERS = "it has neither Apptainer nor Pyxis; see --slurm-containers"
 _FIELDS = "JobID", "State", "PreemptTime", "NodeList", "Name", "Reason"
 _PENDING = {"PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD"}
@@ -40,9 +41,7 @@ _ENDINGS = {
 _UNREACHABLE = re.compile(
     r"Unable to contact|timed out|Zero Bytes|authenticat|Munge", re.IGNORECASE
 )
-_FOR_NOW = re.compile(
-    r"MaxSubmit|GrpSubmit|temporarily|drained|not available \(down", re.IGNORECASE
-)
+_FOR_NOW = re.compile(r"MaxSubmit|GrpSubmit|temporarily|drain", re.IGNORECASE)
 
 
 @dataclass
@@ -77,10 +76,13 @@ class SlurmCluster:
 
     async def submit(self, request: JobRequest) -> ClusterJob:
         """Slurm shows a job's script and command line to others, but not its environment."""
-        attempt_id = request.settings.attempt_id
-        command = [sys.executable, "-P", "-m", ONE_SHOT_MODULE, request.settings.model_dump_json()]
+        attempt_id, gpus = request.settings.attempt_id, request.settings.gpus
+        if request.task.gpus == "all":  # Of the largest node that has its labels.
+            gpus = select(self._nodes, request.task.runs_on, min(gpus, 1)).most_gpus
+        settings = request.settings.model_copy(update={"gpus": gpus})
+        command = [sys.executable, "-P", "-m", ONE_SHOT_MODULE, settings.model_dump_json()]
         script = f"#!/bin/sh\nexec {shlex.join(command)}\n"
-        argv = "sbatch", *self.sbatch_options(request)
+        argv = "sbatch", *self._sbatch_options(request, gpus)
         try:
             said = await commands.run(*argv, stdin=script, env={TOKEN_VARIABLE: request.token})
         except commands.CommandError as error:
@@ -94,16 +96,19 @@ class SlurmCluster:
         if ids := [job.name for job in jobs if job.state != "ended"]:
             await commands.run("scancel", "--quiet", *ids)
 
-    def sbatch_options(self, request: JobRequest) -> list[str]:
+    def _sbatch_options(self, request: JobRequest, gpus: int) -> list[str]:
         """The operator's come first, since the last of two wins."""
-        task, gpus = request.task, request.settings.gpus
-        if task.gpus == "all":  # Of the largest node that has its labels.
-            gpus = select(self._nodes, task.runs_on, min(gpus, 1)).most_gpus
-        found = select(self._nodes, task.runs_on, gpus)
+        task = request.task
+        wanted = (task.timeout_seconds + OVERHEAD_SECONDS) / 60
+        cap = read_minutes(self._given("time"))
+        found, minutes = select(self._nodes, task.runs_on, gpus).lasting(min(wanted, cap))
         avoided = sorted(found.names.intersection(request.avoided_nodes))
-        if avoided and len(found.names) - len(avoided) < task.job.nodes:
-            raise RefusedError(f"It needs a node that is avoided: {avoided[0]}.", for_now=True)
-        minutes = math.ceil((task.timeout_seconds + OVERHEAD_SECONDS) / 60)
+        needs_avoided = bool(avoided) and len(found.names) - len(avoided) < task.job.nodes
+        excluded = ",".join(
+            filter(None, [self._given("exclude"), *([] if needs_avoided else avoided)])
+        )
+        own = self._given("constraint")
+        features = "&".join(filter(None, [f"({own})" if "|" in own else own, *found.features]))
         output = self._outputs / _job_name(request.owner, request.settings.attempt_id)
         try:
             output.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -117,12 +122,18 @@ class SlurmCluster:
             f"--output={str(output).replace('%', '%%')}",
             f"--partition={','.join(found.partitions)}",
             f"--nodes={task.job.nodes}",
-            f"--time={min(minutes, found.max_minutes or minutes)}",
+            f"--time={minutes}",
             *([f"--gres={gres}"] if gpus else []),
-            *([f"--constraint={'&'.join(found.features)}"] if found.features else []),
-            *([f"--exclude={','.join(avoided)}"] if avoided else []),
+            *([f"--constraint={features}"] if found.features else []),
+            *([f"--exclude={excluded}"] if excluded else []),
+            *([f"--begin=now+{RETRY_NODE_SECONDS}"] if needs_avoided else []),
             *(["--exclusive"] if task.job.exclusive else []),
         ]
+
+    def _given(self, option: str) -> str:
+        """The operator's value, which a job's own must narrow and not replace."""
+        written = dict(word.removeprefix("--").partition("=")[::2] for word in self.options)
+        return written.get(option, "")
 
     @property
     def _outputs(self) -> Path:

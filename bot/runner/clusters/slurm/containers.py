@@ -13,10 +13,8 @@ from bot.runner.errors import JobError, MachineError
 from bot.runner.executors.wrapped import WrappedExecutor, last_line
 from bot.runner.gpus.isolation import ContainerGpuAccess
 
-_BAD_IMAGE = re.compile(
-    r"manifest.unknown|name.unknown|not.found|denied|unauthorized|error code: 40[134]",
-    re.IGNORECASE,
-)
+# What a registry says. A folder of the node can be "denied" or "not found" too.
+_BAD_IMAGE = re.compile(r"(?i:(manifest|name).unknown)|DENIED|UNAUTHORIZED|code:? 40[134]\b")
 # A site may mount its shared folders into every container, the other jobs' workspaces among them.
 _SITE_MOUNTS = [
     f"{a}_{b}" for a in ("APPTAINER", "SINGULARITY") for b in ("BIND", "BINDPATH", "MOUNT")
@@ -25,6 +23,8 @@ _SITE_MOUNTS = [
 
 class ApptainerExecutor(WrappedExecutor):
     """The image is unpacked into a folder, since an overlay does not work on NFS or Lustre."""
+
+    library_folder = "/.singularity.d/libs"
 
     @property
     def _root(self) -> Path:
@@ -84,15 +84,18 @@ class PyxisExecutor(WrappedExecutor):
         _check_pull(*await self.on_host([*self.entering(), image, "/bin/sh", "-c", "true"]))
 
     def entering(self) -> list[str]:
+        """Pyxis would pass all of the provisioner's variables into the container."""
         gpus = ContainerGpuAccess(self.request.gpus).env
+        gpus["NVIDIA_DRIVER_CAPABILITIES"] = "compute,utility"
         return [
-            *("env", *(f"{name}={value}" for name, value in gpus.items())),
+            *("env", "--unset=SLURM_JWT", *(f"{name}={value}" for name, value in gpus.items())),
             *("srun", "--overlap", "--nodes=1", "--ntasks=1", "--relative=0", "--unbuffered"),
             *(
                 f"--container-name={self._name}",
                 "--container-writable",
                 "--no-container-mount-home",
             ),
+            f"--export=PATH,HOME,{','.join(gpus)}",
             f"--container-env={','.join(gpus)}",
             f"--container-mounts={','.join(map(':'.join, self.mounts))}",
         ]
@@ -127,5 +130,5 @@ def enroot_name(image: str) -> str:
 
 def _check_pull(code: int, said: str) -> None:
     if code:
-        is_jobs = code != 127 and _BAD_IMAGE.search(said)
-        raise (JobError if is_jobs else MachineError)(f"Cannot pull the image: {last_line(said)}")
+        kind = JobError if _BAD_IMAGE.search(said) else MachineError
+        raise kind(f"Cannot pull the image: {last_line(said)}")

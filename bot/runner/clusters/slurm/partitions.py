@@ -1,15 +1,16 @@
 """What the nodes of some partitions have, and the options by which a job asks for it."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.runner.clusters.base import ClusterError, RefusedError
 from bot.runner.clusters.slurm import commands
 
 _GPUS = re.compile(r"(?:^|,)gpu(?::(?!no_consume)([^:,(]+))?:(\d+)")
-_TIME = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):\d+")
+_TIME = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?")
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class PartitionNode:
     gpus: Counter[str]
     """By type, which may be empty."""
     features: Sequence[str]
-    max_minutes: int | None
+    max_minutes: float
 
     @property
     def labels(self) -> list[str]:
@@ -54,10 +55,11 @@ class Selection:
     def most_gpus(self) -> int:
         return max(node.count(self.gpu_type) for node in self.nodes)
 
-    @property
-    def max_minutes(self) -> int | None:
-        """Slurm never starts a job in a partition whose limit it exceeds."""
-        return min(filter(None, (node.max_minutes for node in self.nodes)), default=None)
+    def lasting(self, minutes: float) -> tuple["Selection", int]:
+        """In the partitions that allow so long a job, or else the longest; and for how long."""
+        allowed = min(minutes, max(node.max_minutes for node in self.nodes))
+        nodes = [node for node in self.nodes if node.max_minutes >= allowed]
+        return replace(self, nodes=nodes), math.ceil(allowed)
 
 
 async def read_nodes(partitions: Sequence[str]) -> list[PartitionNode]:
@@ -97,12 +99,12 @@ def read_gres(text: str) -> Counter[str]:
     return gpus
 
 
-def read_minutes(text: str) -> int | None:
-    """Such as `2-12:00:00` or `30:00`. None is no limit."""
+def read_minutes(text: str) -> float:
+    """Such as `2-12`, `4:00:00`, `30:00` or `30`. Anything else is no limit, and so is 0."""
     if not (match := _TIME.fullmatch(text)):
-        return None
-    days, hours, minutes = map(int, match.groups("0"))
-    return (days * 24 + hours) * 60 + minutes
+        return math.inf
+    days, first, second, _ = map(int, match.groups("0"))
+    return ((days * 24 + first) * 60 + second if match[1] or match[4] else first) or math.inf
 
 
 def _features(text: str) -> list[str]:
