@@ -1,5 +1,6 @@
 """One shard's tests: its part of what `shards.list` printed, and what became of them."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
@@ -24,6 +25,7 @@ from bot.runner.logs.job_log import JobLog
 TESTS_FILE = "FLOPGATE_TESTS_FILE"
 NOT_LISTED_YET = f"name-{TESTS_FILE}-in-this-step-to-get-its-tests"
 """The file's one line before the list is made. Without it, a script could pass with no test."""
+_PYTEST_SUMMARY = re.compile(r"[= ]*\d+(/\d+)? tests? collected .*in \d")
 
 
 def list_position(steps: Sequence[StepSpec]) -> int:
@@ -88,6 +90,8 @@ def _lines_of(text: str) -> list[str]:
     lines = list(dict.fromkeys(filter(None, map(str.strip, text.split("\n")))))
     if not lines:
         raise JobError("shards.list printed no test.")
+    if any(map(_PYTEST_SUMMARY.match, lines)):  # Its time differs, so the shards would disagree.
+        raise JobError("shards.list printed pytest's summary. Use the docs' recipe for pytest.")
     if len(lines) > MAX_LISTED_TESTS:
         raise JobError(f"shards.list printed over {MAX_LISTED_TESTS:,} tests. List their files.")
     return lines

@@ -46,6 +46,8 @@ async def test_a_script_that_reads_the_file_before_the_list_is_made_does_not_pas
         ("echo; echo ' '", "shards.list printed no test."),
         (r"printf 'a\0b'", "not lines of UTF-8 text"),
         (r"printf 'a\377'", "not lines of UTF-8 text"),
+        (r"printf 'a.py::t\n\n1 test collected in 0.01s'", "pytest's summary"),
+        ("echo '== 2/3 tests collected (1 deselected) in 0.01s =='", "pytest's summary"),
         ("seq 200001", "over 200,000 tests"),
         ("head -c 33554433 /dev/zero", "larger than 32 MiB"),
     ],
