@@ -122,6 +122,12 @@ def select_tree(root: Path, patterns: list[str]) -> SelectedPaths:
     return tree
 
 
+def leads_through_link(root: Path, patterns: list[str]) -> bool:
+    """Whether a pattern names something below a linked folder."""
+    folders = ((root / _literal_start(pattern)).parent for pattern in patterns)
+    return any(os.path.realpath(folder) != str(folder) for folder in folders)
+
+
 def _literal_start(pattern: str) -> str:
     literal, *wild = re.split(r"[*?\[\\]", pattern, maxsplit=1)
     return literal.rpartition("/")[0] if wild else literal

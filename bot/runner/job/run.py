@@ -108,11 +108,13 @@ class JobRun:
         """
         await self._destroy()
         # A benchmark's sides stay, since it cannot run again here before it has uploaded.
-        if (folder := self._folder) and self._ran_its_course and not self._task.job.benchmark:
-            machine = self._context.machine
+        if not (folder := self._folder) or not self._ran_its_course or self._task.job.benchmark:
+            return
+        head, machine = self._environments[0], self._context.machine
+        if not head.transfers.saves_through_link(self._artifacts_to_save):
             self._folder = folder.rename(folder.with_name(f"uploading-{machine.new_job_id()}"))
             machine.work.release(folder)
-            self._environments[0].moved_to(self._folder / "0")
+            head.moved_to(self._folder / "0")
 
     async def finish(self) -> Result:
         """Saves the artifacts and caches."""

@@ -99,6 +99,12 @@ class WorkspaceTransfers:
     def has_caches_to_save(self) -> bool:
         return bool(self._missed) and not self._context.task.fork
 
+    def saves_through_link(self, artifacts: ArtifactsSpec | None) -> bool:
+        """Then the workspace cannot move first, since the link may hold its path."""
+        patterns = self._variables.patterns(artifacts.paths) if artifacts else []
+        patterns += [pattern for cache in self._missed for pattern in cache.patterns]
+        return files.leads_through_link(self._workspace, patterns)
+
     async def save_artifacts(self, declared: ArtifactsSpec, *, failed: bool) -> None:
         """A job that has `failed` saves what it got to, whatever is missing."""
         patterns = self._variables.patterns(declared.paths)

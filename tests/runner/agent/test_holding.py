@@ -60,6 +60,16 @@ async def test_nothing_of_a_job_runs_when_it_releases_and_a_refusal_costs_nothin
     assert attempt.archive
 
 
+@pytest.mark.parametrize(
+    "keys", [{"artifacts": ["latest/lib.so"]}, {"cache": {"path": "latest/lib.so", "key": "k"}}]
+)
+async def test_a_file_behind_a_link_that_holds_the_workspaces_path_is_saved(rig, releases, keys):
+    attempt = await rig.passes('mkdir v1; touch v1/lib.so; ln -s "$PWD/v1" latest', job=keys)
+
+    assert attempt.archive or rig.server.caches
+    assert releases
+
+
 async def test_a_gpu_that_broke_is_not_released_early_and_excuses_the_failure(rig, nvml, releases):
     rig.serve(gpus := discover())
     script = f"echo 1 > out; {wait_for(rig.folder / 'go')}; false"
