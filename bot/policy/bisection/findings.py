@@ -61,25 +61,26 @@ def _by_attempts(target: Target, attempts: list[Attempt], first: TrialResult | N
 def _by_test(
     target: Target, test: str, attempts: list[Attempt], first: TrialResult | None
 ) -> TrialResult:
-    ran = sum(_report(each).ran for each in attempts)
     failed = list(filter(_steps_failed, attempts))
-    if any(failures_named(each, test) for each in attempts):
-        counts = {"tests_run": ran, "failures": max(len(_report(e).failed) for e in attempts)}
+    # Of the test's own shard, since the others may go on after it has stopped.
+    if ran := [_report(each).ran for each in attempts if failures_named(each, test)]:
+        counts = {"tests_run": max(ran), "failures": max(len(_report(e).failed) for e in attempts)}
         return _result(Finding.BAD, "test_failed").model_copy(update=counts)
-    if failed and target.runs_alone and not (first.tests_run if first else ran):  # No report.
+    has_report = first.tests_run if first else any(_report(each).ran for each in attempts)
+    if failed and target.runs_alone and not has_report:
         return _result(Finding.BAD, "job_failed", attempt=failed[0])
     for each in failed:
-        if not (_lacks_the_test(each) if target.runs_alone else _clears(each, test, ran, first)):
+        if not (_lacks_the_test(each) if target.runs_alone else _clears(each, test, first)):
             return _result(Finding.SKIPPED, "test_not_reached", attempt=each)
     return _result(Finding.GOOD, "test_passed")
 
 
-def _clears(attempt: Attempt, test: str, ran: int, first: TrialResult | None) -> bool:
+def _clears(attempt: Attempt, test: str, first: TrialResult | None) -> bool:
     """A suite may stop at other failures. It has not if the bad end's went on after as many."""
     report = _report(attempt)
     if not (report.failed and report.clears(test)):
         return False
-    if first is None or ran >= first.tests_run:
+    if first is None or report.ran >= first.tests_run:
         return True
     return report.ran > len(report.failed) and len(report.failed) < first.failures
 

@@ -96,6 +96,18 @@ def test_fewer_tests_are_enough_if_the_suite_is_seen_to_go_on_after_failures(res
     assert finding(failed("old", TEST), result, test=TEST) == expected
 
 
+def test_the_tests_of_another_shard_do_not_show_that_the_test_was_reached():
+    target = Target(job_id="test", leg="test", test=TEST)
+    first = result_of(target, [leg(failed(TEST, passed=50)), leg(failed("old", passed=2))], None)
+    whole = Result(outcome=Outcome.PASSED, tests=TestReport(counts={"passed": 100}))
+
+    def beside_a_whole_shard(result):
+        return result_of(target, [leg(result), leg(whole)], first).finding
+
+    assert beside_a_whole_shard(failed("other", passed=4)) == "skipped"
+    assert beside_a_whole_shard(failed("other", passed=60)) == "good"
+
+
 @pytest.mark.parametrize(
     ("first", "result", "expected"),
     [
