@@ -46,6 +46,8 @@ class BisectionPlan(Value):
     commits: CommitRange
     spec: RunSpec
     """Of the run at the bad end. Every trial has its pipeline file and its trust."""
+    run_id: int | None = None
+    """That run, if there was one. Its test times split every trial's shards."""
     origin: Subject
     """That run's subject, whose event the jobs see."""
     pull: PullRequest | None = None

@@ -59,6 +59,7 @@ async def bisect_branch(
             target=target,
             commits=await fetch_range(branch.contents, start, state.run.spec.head_sha),
             spec=state.run.spec,
+            run_id=state.run.id or None,
             origin=state.snapshot.subject,
             started_by=AN_OPERATOR,
         )

@@ -23,6 +23,7 @@ done < "$FLOPGATE_TESTS_FILE"
 echo '</testsuite>' >> report.xml
 ! grep -q failure report.xml
 """
+AUTO = "{count: auto, minutes: 1, list: ls t/*}"
 TWO = "{count: 2, list: ls t/*}"
 EVERY_SHARD = "{fail-fast: false}"
 
@@ -205,6 +206,19 @@ async def test_a_bisection_follows_a_test_from_shard_to_shard(repo, words):
     await pr.command(f"/bisect {words}")
 
     assert named(await answer(pr)) == [shas[1]]
+
+
+@pytest.mark.slow
+@pytest.mark.long
+async def test_trials_have_the_shards_of_the_run_that_failed(repo):
+    base = await on_main(repo, await repo.configure(sharded(AUTO), files(a=1, b=1)))
+    pr = await repo.open_pull_request(files(a="1 fails"))
+    await pr.check("failure")
+
+    await pr.command("/bisect test")
+
+    assert named(await answer(pr)) == [pr.sha]
+    assert (ran(repo, pr.sha), ran(repo, base)["ab"]) == ({"ab": 3}, 1)
 
 
 async def test_an_older_runner_takes_no_shard(idle_repo, monkeypatch):

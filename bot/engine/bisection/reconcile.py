@@ -43,7 +43,8 @@ async def _advance_trial(context: ReconcileContext, bisection: Bisection) -> lis
     await parse_in_thread(spec.base_file, spec.head_file)
     async with context.store.transaction() as tx:
         attempts, pause = await tx.attempts.of_run(trial.run_id), await tx.pauses.of(repository.id)
-    state = trial_state(bisection, repository, attempts, pause, context.clock())
+        test_times = await tx.shards.pinned(trial.run_id)
+    state = trial_state(bisection, repository, attempts, pause, context.clock(), test_times)
     _, decision = await decide_and_apply(context, state, state.assumption)
     jobs = [job for job in decision.jobs if job.status != UNWANTED]
     summaries = [
@@ -75,6 +76,7 @@ async def _end_trial(
             return
         following = await create_trial(tx, bisection.subject_id, plan, step, now)
         await tx.bisections.hand_on_images(trial.run_id, following.run_id)
+        await tx.shards.hand_on_times(trial.run_id, following.run_id)
         trials = [*bisection.trials, following]
         await tx.bisections.save(bisection.model_copy(update={"trials": trials}))
 

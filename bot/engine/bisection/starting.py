@@ -2,6 +2,7 @@
 
 from uuid import uuid4
 
+from bot.engine.runs import pin_test_times
 from bot.github.contents import Contents
 from bot.model import EventKind, RefEvent
 from bot.model.bisections import BisectionPlan, CommitRange, Trial, ref_of_pull
@@ -32,6 +33,10 @@ async def start_bisection(tx: Transaction, plan: BisectionPlan, now: float) -> T
     subject_id = await tx.subjects.find(repository.id, EventKind.BISECT, key)
     assert subject_id
     first = await create_trial(tx, subject_id, plan, sha, now)
+    if plan.run_id:
+        await tx.shards.hand_on_times(plan.run_id, first.run_id)
+    else:
+        await pin_test_times(tx, repository.id, await tx.runs.get(first.run_id))
     await tx.bisections.add(subject_id, plan, first)
     return first
 

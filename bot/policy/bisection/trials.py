@@ -10,6 +10,7 @@ from bot.model import (
     JobState,
     JobStatus,
     Pause,
+    PinnedTimes,
     RefSubject,
     Repository,
     Run,
@@ -97,6 +98,7 @@ def trial_state(
     attempts: Sequence[Attempt],
     pause: Pause,
     now: float,
+    test_times: Sequence[PinnedTimes] = (),
 ) -> TrialState:
     """Of the latest trial. Its commit is trusted, since the plan holds no other."""
     plan, trial = bisection.plan, bisection.trials[-1]
@@ -111,7 +113,9 @@ def trial_state(
         options=RunOptions(chosen_tests=[[test]] if test and plan.target.runs_alone else []),
     )
     snapshot = Snapshot(origin, plan.pull, trusted=True, pause=pause)
-    return TrialState(snapshot, pipeline_for(plan), run, attempts, now, bisection=bisection)
+    return TrialState(
+        snapshot, pipeline_for(plan), run, attempts, now, test_times=test_times, bisection=bisection
+    )
 
 
 def _as_target(job: Job, target: Target) -> Job:

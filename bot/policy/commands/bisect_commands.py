@@ -52,6 +52,7 @@ def plan_of(
         target=target,
         commits=commits,
         spec=request.state.run.spec,
+        run_id=request.state.run.id,
         origin=snapshot.subject,
         pull=snapshot.pull,
         started_by=request.actor.login,

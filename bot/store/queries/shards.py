@@ -63,6 +63,9 @@ class ShardHistory(Queries):
         theirs = _PINNED.where(test_time_pins.c.run_id == earlier_run_id)
         return await self._pin(run_id, theirs.where(test_times.c.job_id == job_id))
 
+    async def hand_on_times(self, earlier_run_id: int, run_id: int) -> None:
+        await self._pin(run_id, _PINNED.where(test_time_pins.c.run_id == earlier_run_id))
+
     async def pin_as_before(self, run: Run, job_id: str) -> bool:
         """False unless the subject's previous run has times for the job."""
         others = (runs.c.subject_id == run.subject_id) & (runs.c.id < run.id)
