@@ -1,6 +1,6 @@
 """What a shard is told of earlier runs, and what is kept of its own."""
 
-from bot.model import Attempt
+from bot.model import Attempt, EventKind
 from bot.policy.jobs.keys import is_counted, unsharded_key
 from bot.protocol import Result, ShardReport, TestHistory
 from bot.store.database import Transaction
@@ -10,8 +10,10 @@ async def history_for(tx: Transaction, attempt: Attempt) -> TestHistory:
     if not (attempt.task and (shard := attempt.task.shard)):
         return TestHistory()
     run, latest = await tx.runs.get(attempt.run_id), dict[str, list[str]]()
+    # A test may fail only after another, so one trial must not change the next one's order.
+    is_trial = (await tx.subjects.get(run.subject_id)).event is EventKind.BISECT
     # By shard, since the last commit may have been replaced before some of them had ended.
-    for each in await tx.shards.on_earlier_commits(run, attempt.ref):
+    for each in [] if is_trial else await tx.shards.on_earlier_commits(run, attempt.ref):
         if each.conclusive and each.result and each.result.shard:
             latest.setdefault(each.ref.key, each.result.shard.failed)
     return TestHistory.model_construct(

@@ -23,6 +23,7 @@ done < "$FLOPGATE_TESTS_FILE"
 echo '</testsuite>' >> report.xml
 ! grep -q failure report.xml
 """
+ONE = "{count: 1, list: ls t/*}"
 AUTO = "{count: auto, minutes: 1, list: ls t/*}"
 TWO = "{count: 2, list: ls t/*}"
 EVERY_SHARD = "{fail-fast: false}"
@@ -219,6 +220,20 @@ async def test_trials_have_the_shards_of_the_run_that_failed(repo):
 
     assert named(await answer(pr)) == [pr.sha]
     assert (ran(repo, pr.sha), ran(repo, base)["ab"]) == ({"ab": 3}, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.long
+async def test_every_trial_has_the_tests_in_the_lists_order(repo):
+    await repo.configure(pipeline(job("test", SUITE, shards=ONE, junit="report.xml")))
+    base = await repo.push(files(a=1, b=1))
+    pr = await repo.open_pull_request(files(b="1 fails"))
+    await pr.check("failure")
+
+    await pr.command("/bisect test")
+
+    assert named(await answer(pr)) == [pr.sha]
+    assert ran(repo, base) == {"ab": 1}
 
 
 async def test_an_older_runner_takes_no_shard(idle_repo, monkeypatch):
