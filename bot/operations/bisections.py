@@ -22,6 +22,7 @@ from bot.operations.endpoints import operation
 from bot.operations.runs import AN_OPERATOR, find_run
 from bot.operations.start import StartedRun, pipeline_of_ref
 from bot.pipeline.schema import PIPELINE_PATH, Pipeline
+from bot.pipeline.shards import without_shard
 from bot.policy.bisection.targets import CannotBisectError, require_room, target_among
 from bot.policy.branch_health import BranchRun
 from bot.policy.jobs.decide import decide
@@ -141,7 +142,7 @@ class _Branch:
         async with self.services.store.transaction() as tx:
             record, repository = await find_run(tx, self.by, run_id)
             subject, run = await tx.subjects.get(record.subject_id), await tx.runs.get(run_id)
-            attempts = await tx.attempts.of_run(run_id)
+            attempts, times = await tx.attempts.of_run(run_id), await tx.shards.pinned(run_id)
         is_here = (repository.id, record.branch) == (self.repository.id, repository.default_branch)
         if not (is_here and record.event in BISECTED_EVENTS):
             name = self.repository.default_branch
@@ -150,7 +151,7 @@ class _Branch:
         if not isinstance(pipeline := pipeline_of(run.spec), Pipeline):
             raise OperationError(f"The pipeline file of run {run_id} is invalid.")
         snapshot = Snapshot(subject, trusted=True)
-        return RunState(snapshot, pipeline, run, attempts, self.services.clock())
+        return RunState(snapshot, pipeline, run, attempts, self.services.clock(), test_times=times)
 
     async def _manual_start(self, sha: str | None) -> RunState:
         """For a commit on which the job has not run: what `flopgate start` would begin with."""
@@ -179,12 +180,13 @@ class _Branch:
 
 
 def _rows_of(job: str, run: BranchRun) -> list[JobSummary]:
-    return [row for row in run.counted_jobs if job in (row.name, row.job_id)]
+    rows = run.counted_jobs
+    return [row for row in rows if job in (row.name, without_shard(row.name), row.job_id)]
 
 
 def _target(job: str, only: str, state: RunState) -> Target:
     counted = [each for each in decide(state).jobs if each.counted]
-    legs = [each for each in counted if each.name == job]
+    legs = [each for each in counted if job in (each.name, without_shard(each.name))]
     if not (legs := legs or [each for each in counted if each.job_id == job]):
         raise InvalidArgumentError("job", f"{job} is none of {', '.join(state.pipeline.jobs)}")
     return target_among(legs, only, state)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import partial
 
 import pytest
 from sqlalchemy import select
@@ -11,6 +12,7 @@ from bot.store.tables import attempts, flakes, test_times
 from tests.service.pipelines import job, pipeline, states
 from tests.service.test_bisect import answer, named, pull_of
 from tests.support.needs import ROOT
+from tests.support.processes import flopgate_in_thread
 
 PUSHES = "on: {pull_request: , push: {branches: [main, release]}}"
 SUITE = """
@@ -234,6 +236,27 @@ async def test_every_trial_has_the_tests_in_the_lists_order(repo):
 
     assert named(await answer(pr)) == [pr.sha]
     assert ran(repo, base) == {"ab": 1}
+
+
+@pytest.mark.slow
+@pytest.mark.long
+async def test_a_sharded_leg_of_the_default_branch_is_bisected_by_its_name(repo):
+    legs = "{matrix: {gpu: [a, broken]}, fail-fast: false}"
+    file = sharded(AUTO, f"test ${{{{ matrix.gpu }}}} = a{SUITE}", strategy=legs)
+
+    async def ended(sha):
+        check = partial(repo.check, sha, name="flopgate (push)")
+        await repo.until(check, lambda found: {*states(found).values()} == {"passed", "failed"})
+        return sha
+
+    await ended(await repo.configure(file, files(a=50, b=50)))
+    bad = await ended(await repo.push(files(b="50 fails")))
+
+    done = await flopgate_in_thread(
+        "bisect", repo.access.repo, "test (a)", "--wait", env=repo.environment
+    )
+
+    assert (done.exit_code, named(done.stdout)) == (0, [bad]), done.stderr
 
 
 async def test_an_older_runner_takes_no_shard(idle_repo, monkeypatch):
