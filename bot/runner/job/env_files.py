@@ -1,5 +1,6 @@
 """A step's script, and its environment files such as GITHUB_ENV and GITHUB_OUTPUT."""
 
+import re
 import shlex
 import uuid
 from collections.abc import Sequence
@@ -13,13 +14,21 @@ MAX_FILE_BYTES = 2**20
 
 _ENV_FILES = ("GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STEP_SUMMARY")
 _BASH_OR_SH = 'command -v bash >/dev/null && exec bash {} "$@"; exec /bin/sh -e "$@"'
-PIPEFAIL_SHELL = shlex.join(["/bin/sh", "-c", _BASH_OR_SH.format("-eo pipefail"), "sh", "{0}"])
+_PIPEFAIL_SHELL = shlex.join(["/bin/sh", "-c", _BASH_OR_SH.format("-eo pipefail"), "sh", "{0}"])
+_ANY_BASH = re.compile(r"(^|[ /])bash( +(-\S+|pipefail|\{0\}))*$")
 _SHELLS = {
     "": shlex.join(["/bin/sh", "-c", _BASH_OR_SH.format("-e"), "sh", "{0}"]),
     "bash": "bash --noprofile --norc -eo pipefail {0}",
     "sh": "sh -e {0}",
     "python": "python {0}",
 }
+
+
+def strictly(shell: str, script: str) -> tuple[str, str]:
+    """The shell and the script, changed so that bash fails wherever a command of it does."""
+    if _ANY_BASH.search(shell):
+        return shell, f"set -eo pipefail; {script}"
+    return shell or _PIPEFAIL_SHELL, script
 
 
 class StepFiles:

@@ -16,7 +16,7 @@ from bot.pipeline.spec import StepSpec
 from bot.runner.errors import JobError, MachineError, TimedOutError
 from bot.runner.executors.base import Executor, ProcessSpec
 from bot.runner.job.context import JobContext
-from bot.runner.job.env_files import PIPEFAIL_SHELL, StepFiles
+from bot.runner.job.env_files import StepFiles, strictly
 from bot.runner.job.shard import NOT_LISTED_YET, ShardTests, list_position, write_tests_file
 from bot.runner.job.variables import JobVariables, checked
 from bot.runner.logs.job_log import JobLog, StepOutput
@@ -42,7 +42,6 @@ class StepCall:
     """Each variable is set to the path of a file with this text."""
     python_path: str = ""
     """A folder to put before whatever PYTHONPATH the job or its image has."""
-    default_shell: str = ""
     take_stdout: Callable[[str], Awaitable[None]] | None = None
     """Gets the standard output of a step that passes, in place of the log."""
 
@@ -117,9 +116,8 @@ class StepRunner:
         if job.shards:
             write_tests_file(tests or [NOT_LISTED_YET], self.variables)
         if job.shards and not tests:
-            # Without pipefail, a list that breaks off half-way would pass for the whole.
             step = StepSpec(run=job.shards.list_, name="List the tests")
-            listing = StepCall(step, default_shell=PIPEFAIL_SHELL, take_stdout=self._take_list)
+            listing = StepCall(step, take_stdout=self._take_list)
             calls.insert(list_position(job.steps), listing)
         if not tests:
             return calls
@@ -188,13 +186,14 @@ class StepRunner:
     def _process(self, call: StepCall, step_files: StepFiles) -> ProcessSpec:
         step, variables = call.step, self.variables
         layers = [step, self.context.job.defaults.run, self.context.task.defaults.run]
-        shell = next((layer.shell for layer in layers if layer.shell), call.default_shell)
+        shell = next((layer.shell for layer in layers if layer.shell), "")
         folder = next((layer.working_directory for layer in layers if layer.working_directory), "")
         step_env = variables.render_all(step.env)
         shell = shell and checked(known_shell, variables.render(shell, step_env))
         script = checked(value_rules.script, variables.render(step.run, step_env))
         prefix = ["/bin/sh", "-c", _WITH_PYTHON_PATH, call.python_path] if call.python_path else []
         if call.take_stdout:
+            shell, script = strictly(shell, script)  # Or half of a list would pass for the whole.
             prefix += ["/bin/sh", "-c", _WITH_STDOUT, step_files.write(_STDOUT, "")]
         return ProcessSpec(
             argv=[*prefix, *step_files.command(shell, script, call.arguments)],

@@ -60,6 +60,13 @@ async def test_a_list_that_is_of_no_use_fails_the_shard_before_its_tests(rig, sc
     assert not any(line.startswith("mine") for line in attempt.lines)
 
 
+@pytest.mark.parametrize("script", ["(echo a; exit 3) | sort", "(exit 3); echo a"])
+async def test_a_list_that_breaks_off_fails_in_the_jobs_own_bash_too(rig, script):
+    attempt = await rig.run(SHOW, **listing(script, defaults={"run": {"shell": "bash -u {0}"}}))
+
+    assert attempt.result.reason == 'Step "List the tests" exited with code 3.'
+
+
 async def test_a_shard_without_tests_runs_no_further_step_and_saves_no_cache(rig):
     keys = listing("echo a", count=2, number=2, cache={"path": "built", "key": "k"})
 
