@@ -192,6 +192,12 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
 
 
+def empty(folder: Path) -> None:
+    """Keeps the folder itself, which a container may have mounted."""
+    for entry in folder.iterdir():
+        remove(entry)
+
+
 def _make_writable(folder: Path) -> None:
     with contextlib.suppress(PermissionError):
         folder.chmod(0o700)

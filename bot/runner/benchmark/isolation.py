@@ -67,6 +67,7 @@ class SideIsolation:
         for each in job_envs:
             each.is_benchmark_side = True
             writes = ExternalWrites(each.side.name, each.workspace, self._machine.folder)
+            writes.paths_differ = each.shared_container is not None
             self._sides[each] = _Side(each, writes)
         self._overlay = overlay
         self._last_set_up = self._head
@@ -150,7 +151,7 @@ class SideIsolation:
 
     async def _require_no_shared_code(self, side: _Side) -> None:
         """Nobody can tell which side wrote a shared file while both ran, or which one used it."""
-        writes = ExternalWrites(side.files.name, side.files.workspace, side.files.work_folder)
+        writes = replace(side.files, written={})
         await self._scan_files(replace(side, files=writes))
         if path := await in_thread(writes.code):
             side.files.written |= writes.written  # For `check_first_round`.

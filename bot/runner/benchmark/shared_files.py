@@ -50,6 +50,8 @@ class ExternalWrites:
     work_folder: Path
     """The runner's, in which each job has its own."""
     written: dict[Path, WrittenFile] = field(default_factory=dict)
+    paths_differ: bool = False
+    """The path of its workspace leads to it even while another side runs."""
 
     def scan(self, roots: dict[Path, bool], since_ns: int) -> None:
         """`roots` tells for each folder whether the job names it."""
@@ -162,7 +164,7 @@ class ExternalWrites:
         return found
 
     def _read(self, path: Path) -> bytes | None:
-        """Without the workspace's path, which leads to the right side whoever wrote it."""
+        """Without the workspace's path, where that leads to the right side whoever wrote it."""
         try:
             if path.is_symlink():
                 data = b"#!" + bytes(path.readlink())
@@ -173,7 +175,7 @@ class ExternalWrites:
                 return None
         except OSError:
             return None
-        return data.replace(bytes(self.workspace), b"")
+        return data if self.paths_differ else data.replace(bytes(self.workspace), b"")
 
 
 def folders_to_watch(references: ScriptReferences, prefixes: Iterable[Path]) -> dict[Path, bool]:

@@ -9,8 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from bot.asyncutil import in_thread
+from bot.runner import files
 from bot.runner.benchmark import home, make_venv, ports
+from bot.runner.errors import JobError
 from bot.runner.executors.base import Executor, JobFolders, OutputSink, ProcessSpec
+
+# Its arguments are the side's own folder, and those of make_venv.py.
+_MAKE_HOME_AND_VENV = """
+own=$1; shift
+mkdir -p "$own/home/.cache" || exit
+[ "$HOME" = / ] || for entry in "$HOME"/* "$HOME"/.[!.]* "$HOME"/.cache/*; do
+  link=$own/home/${entry#"$HOME"/}
+  [ ! -e "$entry" ] || [ -e "$link" ] || ln -s "$entry" "$link"
+done
+[ -z "$VIRTUAL_ENV$CONDA_PREFIX" ] || : >"$own/is-active"
+python=$(command -v python3 || command -v python) || exit 0
+"$python" "$own/make_venv.py" "$@" || rm -rf "$1"
+"""
 
 
 class SideExecutor:
@@ -65,6 +80,43 @@ class VolumeSideExecutor(SideExecutor):
         seen, env = self._seen, {**self._env, **spec.env}
         return home.cache_variables(
             env, seen.temp, seen.tool_cache, lambda path: path.startswith(f"{seen.temp.parent}/")
+        )
+
+
+class ReadOnlySideExecutor(SideExecutor):
+    """For a container that all sides share, in whose image none of them can change a file."""
+
+    def __init__(self, inner: Executor, folders: JobFolders, env: Mapping[str, str]) -> None:
+        super().__init__(inner)
+        self._folders = folders
+        self._env = env
+        self._folder = folders.steps / "own"
+        self._own = {"HOME": str(self._folder / "home"), "TMPDIR": str(folders.temp)}
+
+    async def start(self) -> None:
+        await super().start()
+        folder, venv, workspace = self._folder, self._folder / "python", self._folders.workspace
+        folder.mkdir()
+        folder.chmod(0o777)
+        files.create_shared(folder / "make_venv.py", Path(make_venv.__file__).read_text())
+        arguments = map(str, (folder, venv, workspace, workspace))
+        argv, said = ["/bin/sh", "-c", _MAKE_HOME_AND_VENV, "sh", *arguments], bytearray()
+        if await self._inner.run(ProcessSpec(argv, folder, {}), said.extend):
+            raise JobError("A side cannot be given a home folder.", said.decode(errors="replace"))
+        if venv.exists():  # Without one, an install fails, since the image is read-only.
+            self.search_path = f"{venv}/bin:{self.search_path}"
+            if (folder / "is-active").exists():
+                self._own["VIRTUAL_ENV"] = str(venv)
+
+    async def _own_variables(self, spec: ProcessSpec, output: OutputSink) -> dict[str, str]:
+        env, folders = {**self._env, **spec.env}, self._folders
+        own = {name: path for name, path in self._own.items() if not self._is_own(env.get(name))}
+        return own | home.cache_variables(env, folders.temp, folders.tool_cache, self._is_own)
+
+    def _is_own(self, text: str | None) -> bool:
+        workspace = self._folders.workspace
+        return bool(
+            text and Path(os.path.normpath(workspace / text)).is_relative_to(workspace.parent)
         )
 
 

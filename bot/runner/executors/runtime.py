@@ -1,7 +1,8 @@
 """The interface of what runs a job's container in a cluster, where there is no Docker."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 from bot.pipeline.spec import ContainerSpec
 from bot.protocol import Gpu
@@ -32,3 +33,15 @@ class ContainerRuntime(Protocol):
 
     def executor(self, request: ContainerRequest) -> Executor:
         """Raises JobError for what it cannot provide."""
+
+
+@runtime_checkable
+class RunningContainer(ContainerRuntime, Protocol):
+    """One container for all sides, which the cluster has started with their folders."""
+
+    @property
+    def shared_folders(self) -> list[Path]:
+        """In a benchmark, all else that it can write to, as the runner sees it."""
+
+    def mounted(self, side: int) -> JobFolders:
+        """A side's folders, by its number. They can be emptied, but neither moved nor removed."""

@@ -71,6 +71,7 @@ class Git:
         process = await asyncio.create_subprocess_exec(
             "git",
             *(word for setting in _SETTINGS for word in ("-c", setting)),
+            *("-c", f"safe.directory={self.folder}"),  # In a pod, the workspace is root's.
             *arguments,
             cwd=self.folder,
             env={**_inherited(), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **self._env},

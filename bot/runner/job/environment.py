@@ -15,7 +15,12 @@ from bot.pipeline.container import image_name, written_part
 from bot.pipeline.spec import ContainerSpec, Spec
 from bot.protocol import Side
 from bot.runner import files
-from bot.runner.benchmark.side_executors import HostSideExecutor, SideExecutor, VolumeSideExecutor
+from bot.runner.benchmark.side_executors import (
+    HostSideExecutor,
+    ReadOnlySideExecutor,
+    SideExecutor,
+    VolumeSideExecutor,
+)
 from bot.runner.errors import JobError, MachineError
 from bot.runner.executors.base import Executor, JobFolders
 from bot.runner.executors.docker.client import DockerClient
@@ -25,7 +30,7 @@ from bot.runner.executors.docker.images import ImageResolver
 from bot.runner.executors.docker.job_containers import JOB_LABEL, JobContainers
 from bot.runner.executors.docker.options import ContainerOptions
 from bot.runner.executors.host import HostExecutor
-from bot.runner.executors.runtime import ContainerRequest
+from bot.runner.executors.runtime import ContainerRequest, RunningContainer
 from bot.runner.git.checkout import update_submodules
 from bot.runner.gpus.isolation import ContainerGpuAccess, host_variables
 from bot.runner.job import known_ahead
@@ -60,7 +65,10 @@ class JobEnvironment:
         self.context = context
         self.side = side
         self.job_log = job_log
-        self.workspace = folder / "workspace"
+        runtime = context.machine.container_runtime
+        self.shared_container = runtime if isinstance(runtime, RunningContainer) else None
+        self._mounted = self.shared_container and self.shared_container.mounted(int(folder.name))
+        self.workspace = self._mounted.workspace if self._mounted else folder / "workspace"
         self.scratch = folder / "scratch"
         """For the runner alone: no container sees it."""
         self.steps: StepRunner | None = None
@@ -95,18 +103,22 @@ class JobEnvironment:
 
     def moved_to(self, folder: Path) -> None:
         """After `destroy`, when the side's folder has been renamed. It can then only save."""
-        self.workspace, self.scratch = folder / "workspace", folder / "scratch"
+        self.workspace = self.workspace if self._mounted else folder / "workspace"
+        self.scratch = folder / "scratch"
         self.variables.actual = replace(self.variables.actual, workspace=self.workspace)
         self.transfers.move(self.context, self.job_log, self.variables, self.scratch)
 
     async def _check_out(self, prepared: PreparedWorkspace | None) -> None:
-        if self._tool_cache:
+        if mounted := self._mounted:
+            for folder in (mounted.workspace, mounted.temp, mounted.steps):
+                await in_thread(files.empty, folder)
+        elif self._tool_cache:
             for name in ("workspace", "temp", "steps", "own"):
                 await in_thread(files.remove, self._folder / name)
         self._tool_cache = self._tool_cache or self._take_tool_cache()
         await in_thread(self._tool_cache.clear_if_dirty)
         temp, steps = self._folder / "temp", self._folder / "steps"
-        actual = JobFolders(self.workspace, temp, steps, self._tool_cache.folder)
+        actual = mounted or JobFolders(self.workspace, temp, steps, self._tool_cache.folder)
         for folder in (*astuple(actual), self.scratch):
             folder.mkdir(parents=True, exist_ok=True)
         if prepared:
@@ -172,6 +184,8 @@ class JobEnvironment:
 
     @property
     def uses_host_ports(self) -> bool:
+        if self.shared_container:
+            return True
         if not (options := self._options_used):
             return not self.context.job.container
         fixed = any(port.outer for port in options.ports)
@@ -179,6 +193,8 @@ class JobEnvironment:
 
     async def shared_folders(self) -> list[Path]:
         """The machine's folders behind the container's volumes that other sides can write to."""
+        if self.shared_container:
+            return self.shared_container.shared_folders
         sources = self._options_used.shared_volumes if self._options_used else []
 
         def locate(api: docker.APIClient, source: str) -> Path:
@@ -191,11 +207,15 @@ class JobEnvironment:
     def _isolated(self, executor: Executor) -> SideExecutor:
         if not (options := self._options_used):
             return HostSideExecutor(executor, self.variables.actual, self.context.machine.folder)
+        if self.shared_container:
+            return ReadOnlySideExecutor(executor, self.variables.seen, options.env)
         if options.shared_volumes:
             return VolumeSideExecutor(executor, self.variables.seen, options.env)
         return SideExecutor(executor)
 
     def _take_tool_cache(self) -> ToolCache:
+        if self._mounted:
+            return ToolCache(self._folder, self._mounted.tool_cache)
         if self.context.task.fork:
             return ToolCache(self._folder / "tool-cache")
         return self._pool.acquire(f"{self.context.task.name}/{self.side.name}")

@@ -216,7 +216,7 @@ class JobRun:
                 raise
             self._job_log.info(f"Trying again, after a look at the runner's mirror. {error}")
             await head.destroy()
-            await in_thread(files.remove, head.workspace)
+            await in_thread(files.empty, head.workspace)
             await head.check_out()
 
     def _check_allowed(self) -> None:

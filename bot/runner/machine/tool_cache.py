@@ -11,9 +11,10 @@ from bot.runner import files
 
 
 class ToolCache:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, mounted: Path | None = None) -> None:
         self.home = home
-        self.folder = home / "files"
+        self.folder = mounted or home / "files"
+        self._clear = files.empty if mounted else files.remove
 
     @contextmanager
     def dirty_until_success(self) -> Iterator[None]:
@@ -25,7 +26,7 @@ class ToolCache:
     def clear_if_dirty(self) -> None:
         """Call it only while no step runs."""
         if marks := list(self.home.glob("doubt-*")):
-            files.remove(self.folder)
+            self._clear(self.folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         for mark in marks:
             mark.rmdir()

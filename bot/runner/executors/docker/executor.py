@@ -26,7 +26,7 @@ from bot.runner.logs.job_log import JobLog
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # The workspace is the runner's user's, whom git in the container does not know.
-_TRUST_WORKSPACE = {
+TRUST_WORKSPACE = {
     "GIT_CONFIG_COUNT": "1",
     "GIT_CONFIG_KEY_0": "safe.directory",
     "GIT_CONFIG_VALUE_0": "*",
@@ -35,7 +35,7 @@ _TRUST_WORKSPACE = {
 # Output goes through a named pipe: Docker closes an exec's own streams when it ends, which would
 # kill a background process at its next write.
 _RUN_STEP = 'exec >"$1" 2>&1; echo $$ >"$1.pid"; cd "$2" || exit 127; shift 2; exec "$@"'
-_HAS_A_HOME = '[ "$HOME" != / ] && [ -d "$HOME" ] && [ -w "$HOME" ]'
+HAS_A_HOME = '[ "$HOME" != / ] && [ -d "$HOME" ] && [ -w "$HOME" ]'
 _ANYTHING = re.compile("")
 # At the start Docker answers 400 to any missing or forbidden file, also one of NVIDIA's hook.
 _JOBS_MISTAKE = re.compile(r"unable to find|exec: |exec format|not a directory|rlimit|capabilit")
@@ -118,7 +118,7 @@ class DockerExecutor:
 
     async def _give_a_home(self, user: str) -> None:
         """A user whom the image does not know has `/`, where no compile cache can be written."""
-        code, _ = await self._container.execute(["/bin/sh", "-c", _HAS_A_HOME])
+        code, _ = await self._container.execute(["/bin/sh", "-c", HAS_A_HOME])
         if code and "HOME" not in self.options.env:
             home = self.options.own_folders[CONTAINER_FOLDERS.steps] / "home"
             home.mkdir()
@@ -161,7 +161,7 @@ class DockerExecutor:
             user=self.options.user,
             hostname=self.options.hostname,
             ports={port.inner: {} for port in ports} or None,
-            environment={**_TRUST_WORKSPACE, **self.options.env, **self._access.env},
+            environment={**TRUST_WORKSPACE, **self.options.env, **self._access.env},
             labels=self.labels,
             host_config=api.create_host_config(init=True, **settings),
             healthcheck={"test": ["NONE"]},
