@@ -1,4 +1,4 @@
-# The server and its workers. docs/operating.md says how to run it.
+# The server and its workers (docs/operating.md), and the runner in a pod (docs/kubernetes.md).
 ARG BASE=python:3.13-slim-bookworm
 
 FROM $BASE AS build
@@ -8,10 +8,15 @@ RUN python3 -m venv /opt/flopgate \
  && /opt/flopgate/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM $BASE
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends ca-certificates git \
+ && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --user-group --no-create-home flopgate \
  && install -d -m 700 -o flopgate -g flopgate /data
 COPY --from=build /opt/flopgate /opt/flopgate
 ENV PATH=/opt/flopgate/bin:$PATH FLOPGATE_DATA_DIR=/data FLOPGATE_HOST=0.0.0.0
+# Without it, GitHub's runner program would need the ICU libraries.
+ENV DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1
 USER 10001:10001
 WORKDIR /data
 VOLUME /data

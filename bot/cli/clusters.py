@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeVar
 
 import click
 
-from bot.runner.clusters.base import Cluster
+from bot.runner.clusters.base import Cluster, ClusterError
 from bot.runner.clusters.slurm.cluster import SlurmCluster
 from bot.runner.clusters.slurm.containers import RUNTIMES, installed_runtime
 
@@ -49,6 +49,20 @@ _OPTIONS = [
         type=click.Choice([*RUNTIMES, "none"]),
         help="What runs a job's container.  [default: the one that is installed here]",
     ),
+    click.option(
+        "--kubernetes",
+        metavar="NAMESPACE",
+        help="Run the jobs in this namespace of Kubernetes, not here.",
+    ),
+    click.option(
+        "--kubernetes-image", metavar="IMAGE", help="Flopgate's own image, for the jobs' pods."
+    ),
+    click.option(
+        "--kubernetes-template",
+        type=click.Path(dir_okay=False, path_type=Path),
+        metavar="FILE",
+        help="A Pod's manifest, from which the jobs' pods are made.",
+    ),
 ]
 
 
@@ -65,6 +79,9 @@ class ClusterFlags:
     slurm_qos: str | None
     slurm_options: Sequence[str]
     slurm_containers: str | None
+    kubernetes: str | None
+    kubernetes_image: str | None
+    kubernetes_template: Path | None
 
     @classmethod
     def take(cls, flags: dict[str, Any]) -> Self | None:
@@ -73,11 +90,13 @@ class ClusterFlags:
         for name in (name for name, value in own.items() if value):
             if not own[kind := name.partition("_")[0]]:
                 raise click.UsageError(f"--{name.replace('_', '-')} needs --{kind} as well.")
+        if own["slurm"] and own["kubernetes"]:
+            raise click.UsageError("Give --slurm or --kubernetes, but not both.")
         return cls(**own) if any(own.values()) else None
 
     @property
     def kind(self) -> Literal["slurm", "kubernetes"]:
-        return "slurm"
+        return "slurm" if self.slurm else "kubernetes"
 
     @cached_property
     def container_runtime(self) -> str | None:
@@ -86,7 +105,19 @@ class ClusterFlags:
         return self.slurm_containers or installed_runtime()
 
     def cluster(self, work_dir: Path) -> Cluster:
-        return self.slurm_cluster(work_dir)
+        if not self.kubernetes:
+            return self.slurm_cluster(work_dir)
+        if not self.kubernetes_image:
+            raise click.UsageError("--kubernetes needs --kubernetes-image as well.")
+        # Its client library would slow the start of every other runner.
+        from bot.runner.clusters.kubernetes.cluster import KubernetesCluster
+
+        try:
+            return KubernetesCluster.of(
+                self.kubernetes, self.kubernetes_image, self.kubernetes_template
+            )
+        except ClusterError as error:
+            raise click.ClickException(str(error)) from error
 
     def slurm_cluster(self, work_dir: Path) -> SlurmCluster:
         named = {"account": self.slurm_account, "qos": self.slurm_qos}

@@ -60,6 +60,12 @@ async def examine(
 
 
 def examine_cluster(flags: ClusterFlags) -> AsyncIterator[Finding]:
+    if flags.kubernetes:
+        from bot.doctor.kubernetes import examine_kubernetes
+
+        return examine_kubernetes(
+            flags.kubernetes, flags.kubernetes_image, flags.kubernetes_template
+        )
     return examine_slurm(flags.slurm_cluster(Path()), flags.container_runtime)
 
 

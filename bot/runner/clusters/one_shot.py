@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
 from bot.asyncutil import first_of, uninterrupted
-from bot.protocol import Assignment, Gpu, Start
+from bot.protocol import Assignment, Gpu, Message, Start
 from bot.runner.agent.attempt import AttemptRunner, AttemptServices
 from bot.runner.agent.client import ServerClient
 from bot.runner.agent.gpu_use import GpuSampler
@@ -20,17 +20,41 @@ from bot.runner.config import RunnerConfig
 from bot.runner.errors import FolderInUseError, RunnerError
 from bot.runner.gpus.discovery import find_gpus, simulated_gpu
 from bot.runner.gpus.driver import DriverError
+from bot.runner.gpus.probe import probe_gpus
 from bot.runner.machine.resources import MachineResources, open_machine
 
 
-async def run_once(settings: OneShotSettings, token: str, node: Node) -> None:
+class ProbedGpus(Message):
+    """An allocation's GPUs, for a runner that cannot reach them itself."""
+
+    gpus: list[Gpu]
+    problem: str | None = None
+
+
+async def probe_once(settings: OneShotSettings) -> ProbedGpus:
+    try:
+        gpus = await _find_gpus(settings)
+    except DriverError as error:
+        return ProbedGpus(gpus=[], problem=str(error))
+    probe, command = await probe_gpus(gpus), settings.config.probe
+    findings = (await probe.with_custom_probe(gpus, command) if command else probe).findings
+    unready = [gpu for gpu in gpus if findings[gpu.id].state != "ready"]
+    details = (f"{g.name} ({g.id}) is not ready. {findings[g.id].detail}" for g in unready)
+    return ProbedGpus(gpus=gpus, problem=" ".join(details) or None)
+
+
+async def run_once(
+    settings: OneShotSettings, token: str, node: Node, probed: ProbedGpus | None = None
+) -> None:
     """Cancelling it stops the job and sends no result, since only the cluster knows the cause."""
     async with AsyncExitStack() as stack:
         server = await stack.enter_async_context(ServerClient.connect(settings.server))
         machine, gpus, problem = None, [], None
         try:
-            machine = await stack.enter_async_context(_machine(settings.config, node))
-            gpus = await _find_gpus(settings)
+            config = replace(settings.config, probe=None) if probed else settings.config
+            machine = await stack.enter_async_context(_machine(config, node))
+            gpus = probed.gpus if probed else await _find_gpus(settings)
+            problem = probed.problem if probed else None
         except (RunnerError, DriverError) as error:
             problem = str(error)
         start = Start(token=secrets.token_urlsafe(32), node=node.name, gpus=gpus, problem=problem)
@@ -38,25 +62,25 @@ async def run_once(settings: OneShotSettings, token: str, node: Node) -> None:
         if assignment and machine:
             # Which device files a job gets is the runner's own knowledge, not the server's.
             own = assignment.model_copy(update={"gpus": gpus[: len(assignment.gpus)]})
-            await _run(own, machine, server, node)
+            await _run(own, HealthMonitor(machine, [] if probed else own.gpus), server, node)
 
 
 async def _run(
-    assignment: Assignment, machine: MachineResources, server: ServerClient, node: Node
+    assignment: Assignment, monitor: HealthMonitor, server: ServerClient, node: Node
 ) -> None:
     stopped = False
 
     async def is_interrupted() -> bool:
         return stopped or await node.is_interrupted() or stopped
 
-    monitor, quiet = HealthMonitor(machine, assignment.gpus), QuietLock()
     monitor.probed.set()  # The probe before the job is its first.
+    quiet = QuietLock()
     sampler, uploads = GpuSampler(quiet), asyncio.Semaphore()
     shared = AttemptServices(monitor, server, quiet, sampler, uploads, is_interrupted)
     attempt = AttemptRunner(assignment, shared, None)
     running = asyncio.create_task(attempt.run())
     try:
-        await first_of(asyncio.shield(running), sampler.run())
+        await first_of(asyncio.shield(running), *([sampler.run()] if monitor.gpus else []))
     finally:
         stopped = True
         attempt.shut_down()
