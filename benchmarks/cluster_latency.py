@@ -13,19 +13,21 @@ import click
 
 from benchmarks.project import GATE, open_site
 from benchmarks.verdict_latency import comment_to_verdict
+from tests.support.kubernetes_namespace import kubernetes_namespace
 from tests.support.slurm import slurm
 
 TARGET_SECONDS = 3
-CLUSTERS: dict[str, Any] = {"slurm": slurm}
+CLUSTERS: dict[str, Any] = {"slurm": slurm, "kubernetes": kubernetes_namespace}
 
 
 @click.command()
 @click.argument("kind", type=click.Choice(list(CLUSTERS)))
 @click.option("--rounds", type=click.IntRange(1, 50), default=9, show_default=True)
-def main(kind: str, rounds: int) -> None:
+@click.option("--container", metavar="IMAGE", help="One that the cluster has.")
+def main(kind: str, rounds: int, container: str | None) -> None:
     """The two take turns, on a cluster that it starts. Print the medians."""
     with _running(kind) as cluster:
-        timings = asyncio.run(_measure(cluster, rounds))
+        timings = asyncio.run(_measure(cluster, rounds, container))
     bare, own = (median(each) for each in zip(*timings, strict=True))
     click.echo(f"a bare job: {bare:.2f} s\ncomment to verdict: {own:.2f} s")
     click.echo(f"difference: {own - bare:+.2f} s, ratio: {own / bare:.2f}")
@@ -39,8 +41,9 @@ def _running(kind: str) -> Iterator[Any]:
         yield cluster
 
 
-async def _measure(cluster: Any, rounds: int) -> list[tuple[float, float]]:
-    job = "{gate: ci, runs-on: [gpu], gpus: 1, steps: [{run: 'true'}]}"
+async def _measure(cluster: Any, rounds: int, container: str | None) -> list[tuple[float, float]]:
+    image = f"container: '{container}', " if container else ""
+    job = f"{{gate: ci, runs-on: [gpu], gpus: 1, {image}steps: [{{run: 'true'}}]}}"
     async with open_site(f"{GATE}jobs:\n  test: {job}\n") as site:
         site.github.limits.lift()  # The rounds come far faster than people do.
         [token], timings = await site.runner_tokens(1), []

@@ -9,7 +9,9 @@ import pytest
 
 from bot.fleet.views import fleet_view
 from tests.service.conftest import errors, folder, idle_repo, shell_benchmarks
+from tests.support import kubernetes as kubernetes_support
 from tests.support import slurm as slurm_support
+from tests.support.kubernetes_namespace import namespace
 from tests.support.needs import require
 from tests.support.processes import FLOPGATE, running
 from tests.support.world import World
@@ -31,7 +33,23 @@ def slurm(running_slurm):
     running_slurm.empty()
 
 
-@pytest.fixture(params=["slurm"])
+@pytest.fixture(scope="session")
+def running_kubernetes():
+    require(kubernetes_support.is_installed(), "root, and `script/test-cluster kubernetes`")
+    with kubernetes_support.kubernetes() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def kubernetes(running_kubernetes, tmp_path):
+    with namespace(running_kubernetes, tmp_path) as made:
+        yield made
+
+
+KUBERNETES = pytest.param("kubernetes", marks=[pytest.mark.long, pytest.mark.timeout(400)])
+
+
+@pytest.fixture(params=["slurm", KUBERNETES])
 def cluster(request):
     """Each kind has the methods of `tests.support.slurm.Slurm`, from `flags` to `shown`."""
     return request.getfixturevalue(request.param)
@@ -73,6 +91,7 @@ class Provisioner:
 @pytest.fixture
 async def provisioner(idle_repo, cluster):
     """Not started yet. Its runner is called `lab`."""
+    idle_repo.patience = 120  # A pod takes seconds to start.
     made = Provisioner(idle_repo, cluster, await idle_repo.runner_token("lab"))
     async with made.stack:
         yield made

@@ -8,6 +8,7 @@ from sqlalchemy import select
 from bot.fleet.views import usage_view
 from bot.store.tables import attempts
 from tests.service.pipelines import CHANGE, job, log_url, pipeline, states
+from tests.support.kubernetes_images import SHELL_IMAGE
 
 pytestmark = pytest.mark.slow
 
@@ -129,7 +130,8 @@ async def test_fifty_pull_requests_lose_nothing_and_leave_nothing(provisioner, c
     repo.patience = 300
     repo.github.limits.lift()
     script = 'note "began $FLOPGATE_SHA"; sleep 2; grep -q good state; note "passed $FLOPGATE_SHA"'
-    await repo.configure(pipeline(job("test", script, gpus=1)))
+    image = {"container": SHELL_IMAGE} if "--kubernetes" in cluster.flags else {}
+    await repo.configure(pipeline(job("test", script, gpus=1, **image)))
     await provisioner.start()
     pulls, cancelled = [], set()
     for number in range(50):
