@@ -258,6 +258,25 @@ async def test_a_node_whose_gpu_is_sick_is_avoided_and_costs_no_retry(provisione
     assert not provisioner.repo.notes()
 
 
+async def test_an_exclusive_job_has_its_node_to_itself(provisioner):
+    jobs = boxed("alone", "hold", exclusive="true"), boxed("other", "hold")
+    pr = await play(provisioner, *jobs)
+
+    await pr.check(says="anti-affinity")
+
+    provisioner.repo.release()
+    await pr.check("success")
+
+
+async def test_a_step_that_kills_its_container_passes_nothing(provisioner):
+    await play(provisioner, boxed("test", "kill -9 -1"))
+
+    ended = (await results(provisioner.repo, 1))["test"]
+
+    assert ended.outcome == "machine_fault"
+    assert "The container job" in ended.reason
+
+
 async def test_a_quota_holds_a_job_and_a_policy_refuses_it(provisioner, cluster):
     cluster.create("v1", "ResourceQuota", "none", spec={"hard": {"pods": 0}})
     pr = await play(provisioner, boxed("test"))

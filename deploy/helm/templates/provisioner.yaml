@@ -23,6 +23,9 @@ data:
           env:
             - {name: FLOPGATE_SERVER, value: {{ required "Set provisioner.server." $server | quote }}}
             - {name: FLOPGATE_RUNNER_TOKEN_FILE, value: /token/token}
+            # The image sets these, and the doctor would take the pod for a server.
+            - {name: FLOPGATE_DATA_DIR, value: ""}
+            - {name: FLOPGATE_HOST, value: ""}
           volumeMounts:
             - {name: token, mountPath: /token, readOnly: true}
             - {name: template, mountPath: /template, readOnly: true}

@@ -99,7 +99,11 @@ class JobContainer:
             await self.control.ask(":")
         except MachineError:
             return False
-        return not any(each.has_ended for each in self.shells)
+        return not self.has_ended
+
+    @property
+    def has_ended(self) -> bool:
+        return any(each.has_ended for each in (self.control, *self.shells))
 
     async def processes(self) -> Parents:
         """Without the container's own. One whose first thread has ended may have others."""
@@ -167,10 +171,12 @@ class PodExecutor:
         await self._shell.ask(self._sharing, _SHARING_SECONDS)
 
     async def stop(self) -> None:
-        """A container that does not answer ends with the runner, which then sends no result."""
-        if await self.container.is_alive():
+        try:
             await self.stop_background()
             await self.share_files()
+        except MachineError:
+            if not self.container.has_ended:  # If it has, the runner exits without a result.
+                raise
         for pipe in self._pipes:
             pipe.close()
 

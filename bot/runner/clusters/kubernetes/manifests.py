@@ -29,6 +29,7 @@ KEPT_SECONDS = 86_400
 """After its end, for a provisioner that never comes back."""
 
 _PROGRAM = ["/opt/flopgate/bin/python", "-P", "-m", "bot.cli.pod"]
+_EXCLUSIVE_LABEL = "flopgate/exclusive"
 _VOLUME_NAME = "flopgate"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _UNPRIVILEGED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
@@ -56,6 +57,8 @@ class JobManifest:
         if request.avoided_nodes:
             notes[AVOIDED_ANNOTATION] = ", ".join(request.avoided_nodes)
         labels = given.labels | {OWNER_LABEL: request.owner}
+        if request.task.job.exclusive:
+            labels[_EXCLUSIVE_LABEL] = "true"
         metadata = {"labels": labels, "annotations": given.annotations | notes}
         # It changes nothing but the Job's message, which outlives a pod that was disrupted.
         disruption = {"action": "FailJob", "onPodConditions": [{"type": "DisruptionTarget"}]}
@@ -84,8 +87,7 @@ class JobManifest:
         else:
             pod["containers"] = [self._with_gpus(self._runner(job | {"name": RUNNER}))]
         _avoid(pod["affinity"], self.request.avoided_nodes)
-        if task.job.exclusive:
-            _keep_apart(pod["affinity"])
+        _keep_apart(pod["affinity"], OWNER_LABEL if task.job.exclusive else _EXCLUSIVE_LABEL)
         seconds = math.ceil(task.timeout_seconds) + OVERHEAD_SECONDS + PULLING_SECONDS
         fixed = {"restartPolicy": "Never", "automountServiceAccountToken": False}
         return pod | fixed | {"activeDeadlineSeconds": seconds}
@@ -194,8 +196,8 @@ def _avoid(affinity: Json, nodes: Sequence[str]) -> None:
             term.setdefault("matchFields", []).extend(others)
 
 
-def _keep_apart(affinity: Json) -> None:
-    """From Flopgate's other pods. The scheduler also keeps later ones away from this one."""
-    ours = {"matchExpressions": [{"key": OWNER_LABEL, "operator": "Exists"}]}
-    term = {"labelSelector": ours, "topologyKey": "kubernetes.io/hostname"}
+def _keep_apart(affinity: Json, label: str) -> None:
+    """Both pods need the rule. One that waits by the other's alone is tried again minutes late."""
+    others = {"matchExpressions": [{"key": label, "operator": "Exists"}]}
+    term = {"labelSelector": others, "topologyKey": "kubernetes.io/hostname"}
     affinity.setdefault("podAntiAffinity", {}).setdefault(_REQUIRED, []).append(term)
