@@ -43,11 +43,6 @@ async def results(repo, count):
     return await repo.until(read, lambda found: len(found) >= count)
 
 
-def pod_of(cluster):
-    [pod] = [each for each in cluster.get("pods") if each["status"]["phase"] == "Running"]
-    return pod["metadata"]["name"]
-
-
 async def test_steps_run_in_an_image_without_python_or_git_as_any_user(provisioner):
     script = """\
 command -v python3 git && exit 1
@@ -156,6 +151,7 @@ async def test_a_bad_image_and_a_wish_for_privileges_fail_the_job_at_once(provis
     assert "cannot depend on `secrets`" in ended["secret"].reason
     assert provisioner.repo.notes() == {"harmless": 1}
     await pr.check("failure")
+    await provisioner.nothing_left()
 
 
 async def test_an_image_that_is_not_there_fails_the_job(provisioner, cluster):
@@ -190,7 +186,7 @@ async def test_the_clusters_fault_is_named_and_retried(
     repo = provisioner.repo
     pr = await play(provisioner, boxed("test", "trap 'exit 0' TERM; hold & wait", gpus=1))
     await repo.noted("test")
-    pod = pod_of(cluster)
+    [pod] = (each["metadata"]["name"] for each in cluster.get("pods"))
     if not is_watched:
         await provisioner.kill()
 

@@ -1,6 +1,7 @@
 """Templates, manifests and states, for the sites and faults that the test cluster cannot have."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,13 @@ def test_a_job_without_a_container_has_the_gpus_beside_its_runner():
     [runner] = spec["containers"]
     assert (runner["image"], runner["resources"]["limits"]["amd.com/gpu"]) == ("flopgate", 2)
     assert not spec["initContainers"]
+
+
+def test_the_runners_first_process_hands_on_sigterm_and_the_exit_code():
+    init = [word.replace("$$", "$") for word in pod()["containers"][1]["command"][:4]]
+    script = "trap 'exit 3' TERM; kill $PPID; while :; do sleep 0.01; done"
+
+    assert subprocess.run([*init, "sh", "-c", script], timeout=10).returncode == 3
 
 
 def test_each_of_the_templates_terms_avoids_the_nodes():

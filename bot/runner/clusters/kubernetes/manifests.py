@@ -28,7 +28,9 @@ PULLING_SECONDS = 1800
 KEPT_SECONDS = 86_400
 """After its end, for a provisioner that never comes back."""
 
-_PROGRAM = ["/opt/flopgate/bin/python", "-P", "-m", "bot.cli.pod"]
+# A container's first process loses a SIGTERM that comes before it has a handler, as Python would.
+_INIT = """trap 'kill $!; wait $!; exit $?' TERM; "$@" & wait $!"""
+_PROGRAM = ["/bin/sh", "-c", _INIT, "sh", "/opt/flopgate/bin/python", "-P", "-m", "bot.cli.pod"]
 _EXCLUSIVE_LABEL = "flopgate/exclusive"
 _VOLUME_NAME = "flopgate"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
