@@ -70,11 +70,13 @@ def test_a_job_without_a_container_has_the_gpus_beside_its_runner():
     assert not spec["initContainers"]
 
 
-def test_the_runners_first_process_hands_on_sigterm_and_the_exit_code():
+def test_the_runners_first_process_hands_on_sigterm_and_fails():
     init = [word.replace("$$", "$") for word in pod()["containers"][1]["command"][:4]]
-    script = "trap 'exit 3' TERM; kill $PPID; while :; do sleep 0.01; done"
+    script = "trap 'echo stopped; exit 0' TERM; kill $PPID; while :; do sleep 0.01; done"
 
-    assert subprocess.run([*init, "sh", "-c", script], timeout=10).returncode == 3
+    done = subprocess.run([*init, "sh", "-c", script], capture_output=True, timeout=10)
+
+    assert (done.stdout, done.returncode) == (b"stopped\n", 143)
 
 
 def test_each_of_the_templates_terms_avoids_the_nodes():

@@ -29,7 +29,8 @@ KEPT_SECONDS = 86_400
 """After its end, for a provisioner that never comes back."""
 
 # A container's first process loses a SIGTERM that comes before it has a handler, as Python would.
-_INIT = """trap 'kill $!; wait $!; exit $?' TERM; "$@" & wait $!"""
+# With an exit code of 0, an evicted pod's Job would be complete, and keep no trace of the cause.
+_INIT = """trap 'kill $!; wait $!; exit 143' TERM; "$@" & wait $!"""
 _PROGRAM = ["/bin/sh", "-c", _INIT, "sh", "/opt/flopgate/bin/python", "-P", "-m", "bot.cli.pod"]
 _EXCLUSIVE_LABEL = "flopgate/exclusive"
 _VOLUME_NAME = "flopgate"
