@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import click
 
@@ -93,10 +93,6 @@ class ClusterFlags:
         if own["slurm"] and own["kubernetes"]:
             raise click.UsageError("Give --slurm or --kubernetes, but not both.")
         return cls(**own) if any(own.values()) else None
-
-    @property
-    def kind(self) -> Literal["slurm", "kubernetes"]:
-        return "slurm" if self.slurm else "kubernetes"
 
     @cached_property
     def container_runtime(self) -> str | None:

@@ -77,7 +77,7 @@ async def examine_settings() -> AsyncIterator[Finding]:
     try:
         found = settings.from_environment(settings.Settings)
     except settings.NoSettingsError:
-        yield Finding("skipped", "settings", f"No {file}, so this is checked as a GPU machine.")
+        yield Finding("skipped", "settings", f"No {file}, so only what a runner needs is checked.")
     except settings.SettingsError as error:
         for line in str(error).splitlines():
             yield Finding("fault", "settings", line, f"Put it right in {file} or the environment.")

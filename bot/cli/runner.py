@@ -203,7 +203,6 @@ def runner(
         if config.excluded_gpus:
             raise click.UsageError("A cluster chooses the GPUs, so --exclude-gpu has no effect.")
         one_shot = OneShotSettings(
-            cluster=cluster.kind,
             server=server,
             config=_with_absolute_paths(config),
             simulated_gpus=simulated_gpus is not None,

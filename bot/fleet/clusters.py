@@ -69,18 +69,10 @@ class ClusterService:
             attempt = await tx.attempts.locked(attempt.id)
             if attempt.phase is not Phase.PENDING or not attempt.task:
                 return None
-            # For `all`, the cluster knows what its nodes with the job's labels have.
-            asked = attempt.task.gpus
-            gpus = start.gpus if asked == "all" else start.gpus[:asked]
-            has_gpus = bool(record.offer and record.offer.cluster and record.offer.cluster.gpus)
-            wanted = int(has_gpus) if asked == "all" else asked
-            until = now + fleet.settings.lease_seconds
+            gpus, until = start.gpus, now + fleet.settings.lease_seconds
             await tx.leases.start(attempt, start.node, gpus, start.token, now, until)
             await tx.subjects.wake_run(attempt.run_id, now)
-            problem = start.problem
-            if not problem and len(gpus) < wanted:
-                problem = wording("node_lacks_gpus", found=len(gpus), wanted=wanted)
-            if problem:
+            if problem := start.problem:
                 await avoid_node(tx, record, start.node, problem, now)
             elif (pause := (await tx.pauses.of(attempt.task.repository_id)).reason) is not None:
                 problem = wording("paused", reason=pause)

@@ -55,6 +55,23 @@ async def test_a_node_whose_gpu_is_sick_is_avoided_and_costs_no_retry(provisione
     assert "It avoids node1 (The operator's probe failed: ECC)" in (await provisioner.view()).reason
 
 
+@pytest.mark.long
+async def test_a_job_that_sees_too_few_gpus_does_not_start(provisioner):
+    repo = provisioner.repo
+    wrapper = repo.folder / "bin/sbatch"
+    hide = "sed 's/^exec /CUDA_VISIBLE_DEVICES=0 exec /'"
+    wrapper.write_text(f'#!/bin/sh\n{hide} | {shutil.which("sbatch")} "$@"\n')
+    wrapper.chmod(0o755)
+    await repo.configure(pipeline(job("test", gpus="all")))
+    await provisioner.start()
+    pr = await repo.open_pull_request(CHANGE)
+
+    check = await pr.check("queued", says="(BeginTime)")
+
+    assert "The job sees 1 of the 2 GPUs" in check.summary
+    assert repo.notes() == {}
+
+
 async def test_a_step_that_ends_in_a_preemptions_grace_time_passes_and_saves_nothing(
     provisioner, slurm
 ):

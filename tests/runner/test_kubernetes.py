@@ -24,9 +24,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 def manifest(image="cuda", *, template=EXAMPLE, gpus=2, avoided=(), task=None, **job):
     spec = JobSpec(**{"container": image and ContainerSpec(image=image)} | job)
     config = RunnerConfig("lab", Path("/home/lab"))
-    settings = OneShotSettings(
-        cluster="kubernetes", server="", config=config, gpus=gpus, attempt_id="a1"
-    )
+    settings = OneShotSettings(server="", config=config, gpus=gpus, attempt_id="a1")
     changed = plain_task("box", gpus).model_copy(update={"job": spec, **(task or {})})
     request = JobRequest("own", settings, "the-token", changed, avoided)
     return JobManifest(request, template, "flopgate", "amd.com/gpu").build()

@@ -53,7 +53,7 @@ def request(site, labels, gpus, avoided=(), **job):
     changes = {"runs_on": labels, "gpus": gpus, "timeout_seconds": 3600, "job": JobSpec(**job)}
     config = RunnerConfig("lab", site.work_dir)
     count = 8 if gpus == "all" else gpus
-    settings = OneShotSettings(cluster="slurm", server="", config=config, gpus=count)
+    settings = OneShotSettings(server="", config=config, gpus=count)
     return JobRequest("own", settings, "", plain_task("a", 1).model_copy(update=changes), avoided)
 
 

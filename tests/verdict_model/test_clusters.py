@@ -78,7 +78,7 @@ class History:
     async def start(self, submission=None):
         if not (submission := submission or (self.submitted and self.submitted[-1])):
             return
-        start = protocol.Start(token=token_hex(16), node="node1", gpus=discover(2))
+        start = protocol.Start(token=token_hex(16), node="node1", gpus=discover(1))
         if assignment := await self.server.start(submission.attempt_id, submission.token, start):
             assert assignment.attempt_id not in self.started, "an attempt ran twice"
             assert assignment.task.side.sha == self.pull.sha, "an earlier commit ran"

@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Protocol
 
 from bot.protocol import ClusterCapacity, ClusterJob, Message, Task
 from bot.runner.config import RunnerConfig
 from bot.runner.executors.runtime import ContainerRuntime
 
 TOKEN_VARIABLE = "FLOPGATE_START_TOKEN"
-ONE_SHOT_MODULE = "bot.cli.one_shot"
-"""Its one argument is `OneShotSettings`, as JSON."""
 OVERHEAD_SECONDS = 900
 """What a cluster's own time limit adds to the job's, for the probes, stopping and uploading."""
 
@@ -30,7 +28,6 @@ class RefusedError(Exception):
 class OneShotSettings(Message):
     """All that a one-shot runner is told, but for its token. Anybody may read them."""
 
-    cluster: Literal["slurm", "kubernetes"]
     server: str
     config: RunnerConfig
     simulated_gpus: bool = False

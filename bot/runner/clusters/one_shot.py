@@ -57,11 +57,14 @@ async def run_once(
             problem = probed.problem if probed else None
         except (RunnerError, DriverError) as error:
             problem = str(error)
+        if not problem and len(gpus) < settings.gpus:
+            problem = f"The job sees {len(gpus)} of the {settings.gpus} GPUs that it asked for."
+        gpus = gpus[: settings.gpus]
         start = Start(token=secrets.token_urlsafe(32), node=node.name, gpus=gpus, problem=problem)
         assignment = await server.start(settings.attempt_id, token, start)
         if assignment and machine:
             # Which device files a job gets is the runner's own knowledge, not the server's.
-            own = assignment.model_copy(update={"gpus": gpus[: len(assignment.gpus)]})
+            own = assignment.model_copy(update={"gpus": gpus})
             await _run(own, HealthMonitor(machine, [] if probed else own.gpus), server, node)
 
 

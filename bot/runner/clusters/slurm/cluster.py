@@ -12,7 +12,6 @@ from pathlib import Path
 
 from bot.protocol import MAX_SLOTS, ClusterCapacity, ClusterJob, Outcome
 from bot.runner.clusters.base import (
-    ONE_SHOT_MODULE,
     OVERHEAD_SECONDS,
     TOKEN_VARIABLE,
     ClusterError,
@@ -80,7 +79,7 @@ class SlurmCluster:
         if request.task.gpus == "all":  # Of the largest node that has its labels.
             gpus = select(self._nodes, request.task.runs_on, min(gpus, 1)).most_gpus
         settings = request.settings.model_copy(update={"gpus": gpus})
-        command = [sys.executable, "-P", "-m", ONE_SHOT_MODULE, settings.model_dump_json()]
+        command = [sys.executable, "-P", "-m", "bot.cli.batch_job", settings.model_dump_json()]
         script = f"#!/bin/sh\nexec {shlex.join(command)}\n"
         argv = "sbatch", *self._sbatch_options(request, gpus)
         try:
