@@ -14,7 +14,11 @@ RUN apt-get update \
 RUN useradd --uid 10001 --user-group --no-create-home flopgate \
  && install -d -m 700 -o flopgate -g flopgate /data
 COPY --from=build /opt/flopgate /opt/flopgate
-ENV PATH=/opt/flopgate/bin:$PATH FLOPGATE_DATA_DIR=/data FLOPGATE_HOST=0.0.0.0
+# Not on the PATH as a whole, or a job's `python` would be Flopgate's.
+RUN ln -s /opt/flopgate/bin/flopgate /usr/local/bin/flopgate
+ENV FLOPGATE_DATA_DIR=/data FLOPGATE_HOST=0.0.0.0
+# Where GKE puts NVIDIA's driver.
+ENV LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/nvidia/lib64
 # Without it, GitHub's runner program would need the ICU libraries.
 ENV DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1
 USER 10001:10001

@@ -452,6 +452,8 @@ class ClusterJob(Message):
     """What its end means if its runner has sent no result. Only a runner can pass an attempt."""
     declined: bool = False
     """The cluster cannot take it for now. That uses up no retry."""
+    sick_node: str | None = Field(None, max_length=253)
+    """The node that could not start its runner."""
 
 
 class ClusterReport(Message):

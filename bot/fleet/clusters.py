@@ -125,8 +125,14 @@ class ClusterService:
         for each in over:
             attempt = await tx.attempts.get(each.id)
             assert attempt
-            result = _result_of(jobs.get(each.id), attempt, cluster)
-            declined |= await self.fleet.end(tx, attempt, result) and result.declined
+            job = jobs.get(each.id)
+            result = _result_of(job, attempt, cluster)
+            if await self.fleet.end(tx, attempt, result) and result.declined:
+                if job and job.sick_node:
+                    record = await tx.runners.lock(runner.name)
+                    await avoid_node(tx, record, job.sick_node, job.reason, now)
+                else:
+                    declined = True
             await tx.leases.vacate(each.id)
         if declined:
             await record_decline(tx, await tx.runners.lock(runner.name), True, now)
@@ -155,7 +161,7 @@ def _result_of(job: ClusterJob | None, attempt: Attempt, cluster: ClusterCapacit
     if job is None:
         reason = wording("cluster_lost_job", cluster=cluster)
         return Result(outcome=Outcome.MACHINE_FAULT, reason=reason, declined=is_pending)
-    if job.declined and is_pending:
+    if (job.declined or job.sick_node) and is_pending:
         return _declined(job.reason)
     is_early = is_pending and job.outcome is Outcome.TIMED_OUT  # The job's time had not begun.
     return Result(outcome=Outcome.MACHINE_FAULT if is_early else job.outcome, reason=job.reason)

@@ -47,6 +47,7 @@ def test_a_job_has_the_template_and_its_own_gpus():
     assert probe["resources"]["limits"] == {"cpu": 2, "memory": "2Gi", "amd.com/gpu": 2}
     assert runner["resources"]["limits"] == {"cpu": 2, "memory": "2Gi"}
     assert [m["name"] for m in job["volumeMounts"] if m["mountPath"] == "/dev/shm"] == ["shm"]
+    assert job["securityContext"]["capabilities"]["drop"] == ["NET_RAW"]
     assert "the-token" not in json.dumps(made)
     assert ["secretKeyRef" in json.dumps(each) for each in (probe, job, runner)] == [0, 0, 1]
     assert manifest() == made  # The template is as it was.
@@ -118,6 +119,7 @@ def test_an_image_that_cannot_be_known_fails_the_job(image, says):
         ("spec: {hostPID: true}", "remove hostPID"),
         ("spec: {shareProcessNamespace: true}", "the runner's token"),
         ("spec: {automountServiceAccountToken: true}", "the account's rights"),
+        ("spec: {volumes: [{name: a, projected: {sources: [serviceAccountToken: {}]}}]}", "token"),
         ("spec: {containers: [{name: main}]}", "spec.containers.0.name"),
         ("spec: {containers: [{name: job, image: x}]}", "remove the image of job"),
         ("spec: {containers: [{name: job, resources: {limits: {amd.com/gpu: .5}}}]}", "whole"),
@@ -164,6 +166,10 @@ def evicted(message):
         (container("runner", "terminated", reason="OOMKilled"), "machine_fault", "runner"),
         (pull("job", "cuda: not found"), "failed", "cuda cannot be pulled"),
         (pull("job", "429 Too Many Requests"), "machine_fault", "429"),
+        (pull("job", "pull access denied"), "failed", "denied"),
+        (pull("job", "pull QPS exceeded"), "machine_fault", "QPS"),
+        (pull("job", "write /var/lib: no space left on device"), "machine_fault", "no space"),
+        (pull("job", 'Back-off pulling image "cuda"'), "machine_fault", "Back-off"),
         (pull("runner", "not found"), "machine_fault", "not found"),
         (
             container("job", "terminated", exitCode=128, message="running hook #0: exec: nvidia"),
@@ -185,6 +191,29 @@ def test_whose_fault_an_end_is(status, outcome, says):
 
     assert (job.state, job.outcome) == ("ended", outcome)
     assert says in job.reason
+
+
+@pytest.mark.parametrize(
+    ("status", "node"),
+    [
+        (container("probe", "terminated", exitCode=128, reason="StartError"), "n1"),
+        (container("probe", "waiting", reason="CreateContainerError", message="CDI device"), "n1"),
+        ({"phase": "Failed", "reason": "UnexpectedAdmissionError"}, "n1"),
+        (container("job", "terminated", exitCode=128, reason="StartError"), None),
+        (container("runner", "terminated", exitCode=1, reason="Error"), None),
+    ],
+)
+def test_a_node_that_cannot_start_flopgates_own_containers_is_sick(status, node):
+    job = state(status)
+
+    assert (job.state, job.sick_node) == ("ended", node)
+
+
+def test_a_pod_that_never_starts_gives_its_gpus_back():
+    starting = {"phase": "Pending", "startTime": "1970-01-01T01:00:00Z"}
+
+    assert state(starting, age=3700).state == "pending"
+    assert "has not started" in state(starting, age=7200).reason
 
 
 def test_a_busy_kubelet_ends_no_job():

@@ -142,6 +142,19 @@ async def test_only_a_runner_that_started_once_can_pass_an_attempt(idle_repo, se
     await play(idle_repo, seed, Random(seed).choices([*MOVES], [*MOVES.values()], k=STEPS))
 
 
+async def test_a_node_that_cannot_start_a_runner_is_avoided_at_no_cost(idle_repo):
+    async with ServerClient.connect(idle_repo.access.bot_url) as server:
+        history = History(idle_repo, server, await idle_repo.runner_token("lab"), 0)
+        await idle_repo.configure(pipeline(job("test", gpus=1)))
+        history.approved.add((await idle_repo.open_pull_request({"a": ""})).sha)
+
+        for node in "abcd":
+            [submission] = (await idle_repo.until(history.poll, lambda o: o.submit)).submit
+            history.set_job(submission, "ended", sick_node=node, reason="No driver.")
+
+    assert submission.avoided_nodes == ["a", "b", "c"]
+
+
 @pytest.mark.slow
 @pytest.mark.long
 async def test_a_pass_by_the_clusters_word_would_be_seen(idle_repo, monkeypatch):

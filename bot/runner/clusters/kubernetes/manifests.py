@@ -98,6 +98,9 @@ class JobManifest:
     def _add_containers(self, pod: Json, job: Json, image: str) -> None:
         """The job's comes first, so that no runner is started while its image is pulled."""
         runner, plan = self._unprivileged(RUNNER), _plan(self.request.task, image)
+        # The containers share a network, where a step could read the runner's requests.
+        capabilities = job["securityContext"].setdefault("capabilities", {})
+        capabilities["drop"] = [*capabilities.get("drop", []), "NET_RAW"]
         if plan.is_benchmark:
             job["securityContext"]["readOnlyRootFilesystem"] = True
             _add_volume(pod, job, "flopgate-tmp", "/tmp", {})

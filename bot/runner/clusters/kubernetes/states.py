@@ -7,9 +7,12 @@ from datetime import datetime
 
 from bot.protocol import AVOID_NODE_SECONDS, ClusterJob, Outcome
 from bot.runner.clusters.kubernetes.layout import JOB
-from bot.runner.clusters.kubernetes.manifests import ATTEMPT_ANNOTATION, AVOIDED_ANNOTATION
+from bot.runner.clusters.kubernetes.manifests import (
+    ATTEMPT_ANNOTATION,
+    AVOIDED_ANNOTATION,
+    PULLING_SECONDS,
+)
 from bot.runner.clusters.kubernetes.template import Json
-from bot.runner.executors.docker.images import OUTAGE
 
 SECRET_SECONDS = 30
 """A Secret follows its Job at once, unless the provisioner dies between the two."""
@@ -20,7 +23,12 @@ _DISRUPTIONS = {
     "DeletionByTaintManager": "Kubernetes evicted {pod}, because the node is down or tainted.",
     "DeletionByPodGC": "The node of {pod} is gone.",
 }
-_NO_IMAGE = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
+_PULL_FAILED = {"ErrImagePull", "ImagePullBackOff"}
+_NO_IMAGE = {*_PULL_FAILED, "ErrImageNeverPull", "InvalidImageName"}
+_REFUSED_IMAGE = re.compile(
+    r"not found|manifest unknown|access denied|denied:|unauthorized|forbidden|no match for",
+    re.IGNORECASE,
+)
 _OWN_EXCESS = re.compile(r"exceeds the (total )?limit|exceeded its local ephemeral storage limit")
 _BAD_IMAGE = re.compile(r"exec: |exec format|runAsNonRoot|no users found|unable to find")
 _KUBELET_IS_BUSY = re.compile(r"timed out|deadline exceeded|is reserved")
@@ -32,6 +40,7 @@ class _End:
     reason: str
     is_jobs_fault: bool = False
     declined: bool = False
+    is_nodes_fault: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,9 @@ class JobState:
                 reason=end.reason,
                 outcome=Outcome.FAILED if end.is_jobs_fault else Outcome.MACHINE_FAULT,
                 declined=end.declined,
+                sick_node=self.pod["spec"].get("nodeName")
+                if self.pod and end.is_nodes_fault
+                else None,
             )
         if self.pod and self.pod["status"].get("phase") == "Running":
             return ClusterJob(attempt_id=attempt_id, name=name, state="running")
@@ -102,7 +114,8 @@ class JobState:
         if "deletionTimestamp" in pod["metadata"]:
             yield _End(f"Somebody deleted {name}.")
         if status.get("phase") == "Failed" and status.get("reason"):
-            yield _End(f"Kubernetes ended {name}: {_sentence(status.get('message', ''))}")
+            sentence = f"Kubernetes ended {name}: {_sentence(status.get('message', ''))}"
+            yield _End(sentence, is_nodes_fault=status["reason"] == "UnexpectedAdmissionError")
 
     def _ends_of_containers(self, pod: Json) -> Iterator[_End]:
         keys = "initContainerStatuses", "containerStatuses"
@@ -124,20 +137,25 @@ class JobState:
                     yield _End(
                         f"The image cannot run /bin/sh, which every image needs: {said}", True
                     )
-                yield _End(f"The container {each['name']} of {_named(pod)} ended: {said}")
+                # A job's own image must not be able to take nodes out of service.
+                is_nodes = each["name"] != JOB and ended.get("reason") == "StartError"
+                sentence = f"The container {each['name']} of {_named(pod)} ended: {said}"
+                yield _End(sentence, is_nodes_fault=is_nodes)
 
     def _ends_before_starting(self, status: Json, waiting: Json) -> Iterator[_End]:
         reason, said = waiting.get("reason", ""), _sentence(waiting.get("message", ""))
         is_jobs = status["name"] == JOB
         if reason in _NO_IMAGE:
             sentence = f"The image {status['image']} cannot be pulled: {said}"
-            yield _End(sentence, is_jobs and not OUTAGE.search(said))
+            is_refused = reason not in _PULL_FAILED or _REFUSED_IMAGE.search(said)
+            yield _End(sentence, is_jobs and bool(is_refused))
         elif f'secret "{self.job["metadata"]["name"]}" not found' in said:
             if self._age > SECRET_SECONDS:
                 yield _End("The provisioner stopped while it submitted the job.", declined=True)
         elif reason.startswith("CreateContainer") and not _KUBELET_IS_BUSY.search(said):
             sentence = f"The container {status['name']} cannot start: {said}"
-            yield _End(sentence, is_jobs and bool(_BAD_IMAGE.search(said)))
+            is_nodes = not is_jobs and reason == "CreateContainerError"
+            yield _End(sentence, is_jobs and bool(_BAD_IMAGE.search(said)), is_nodes_fault=is_nodes)
 
     def _ends_of_the_pod(self, pod: Json) -> Iterator[_End]:
         if pod["status"].get("phase") in ("Succeeded", "Failed"):
@@ -146,14 +164,19 @@ class JobState:
         unready = _condition(pod, "Ready", "False")
         if unready and not unready.get("reason") and _condition(pod, "ContainersReady"):
             yield _End(f"The node of {_named(pod)} does not answer.")
+        placed_at = pod["status"].get("phase") == "Pending" and pod["status"].get("startTime")
+        if placed_at and self._since(placed_at) > PULLING_SECONDS:  # It holds its GPUs meanwhile.
+            yield _End(f"After {PULLING_SECONDS // 60} minutes, {_named(pod)} has not started.")
         avoided = self.job["metadata"]["annotations"].get(AVOIDED_ANNOTATION)
         if avoided and _condition(pod, "PodScheduled", "False") and self._age > AVOID_NODE_SECONDS:
             yield _End(f"It has found no node but those that it avoids: {avoided}.", declined=True)
 
     @property
     def _age(self) -> float:
-        made = datetime.fromisoformat(self.job["metadata"]["creationTimestamp"])
-        return self.now - made.timestamp()
+        return self._since(self.job["metadata"]["creationTimestamp"])
+
+    def _since(self, moment: str) -> float:
+        return self.now - datetime.fromisoformat(moment).timestamp()
 
 
 def is_suspended(job: Json) -> bool:

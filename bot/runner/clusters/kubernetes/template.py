@@ -90,6 +90,8 @@ class PodTemplate(BaseModel, extra="forbid"):
         spec = self.spec.model_dump()
         for key in (key for key in _FORBIDDEN if spec.get(key)):
             raise ValueError(f"remove {key}, since {_FORBIDDEN[key]}")
+        for volume in (each for each in spec["volumes"] if "serviceAccountToken" in str(each)):
+            raise ValueError(f"remove the volume {volume['name']}, which holds an account's token")
         if len({each.name for each in self.spec.containers}) < len(self.spec.containers):
             raise ValueError("two containers have one name")
         for container in spec["containers"]:
