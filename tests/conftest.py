@@ -96,6 +96,8 @@ def home(tmp_path, monkeypatch):
     """A benchmark on the host scans the home folder, and makes folders in it."""
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in [name for name in os.environ if name.startswith("XDG_") and name.endswith("_HOME")]:
+        monkeypatch.delenv(name)
     return tmp_path / "home"
 
 
