@@ -91,6 +91,8 @@ async def test_a_preempted_job_runs_again_though_its_step_exits_with_0(provision
     await provisioner.start()
     pr = await repo.open_pull_request(CHANGE)
     await repo.noted("test")
+    fleet = await repo.page(f"{repo.access.bot_url}/fleet")
+    assert "<b>1</b>GPUs busy" in fleet
 
     cluster.preempt()
 

@@ -42,6 +42,7 @@ BENCHMARK = "benchmark:\n  run: make\n  results: out.json\n"
         ("paths:\n- src/**\n- docs/ #!", "`docs/**`"),
         ("paths: [] #!", "no value"),
         ("paths: a\npaths-ignore: b #!", "cannot be combined"),
+        ("container: cuda\nnodes: 2 #!", "needs `srun`"),
         ("wait-for: Lint #!", "Split it"),
         ("with: {a: b} #!", "Only a `workflow` job"),
         ("runs-on: [] #!", "needs `runs-on`"),
