@@ -36,3 +36,7 @@ class RunnerConfig:
     """Globs of device paths."""
     allowed_privileges: Sequence[str] = ()
     """Globs of container options, spelled `ipc=host` or `cap-add=SYS_PTRACE`."""
+
+    @property
+    def longest_grace_seconds(self) -> float:
+        return max(self.grace_seconds, self.max_grace_seconds)

@@ -20,7 +20,7 @@ from bot.runner.agent.quiet import QuietLock
 from bot.runner.agent.token import RunnerToken
 from bot.runner.config import RunnerConfig
 from bot.runner.gpus.discovery import links, shared_labels
-from bot.runner.machine.resources import ARCH, OS, open_machine
+from bot.runner.machine.resources import MACHINE_LABELS, open_machine
 
 SHORTEST_CLAIM_SECONDS = 0.1
 HEARTBEAT_SECONDS = 15.0
@@ -107,7 +107,7 @@ class _Agent:
 
     def _offer(self) -> Offer:
         config, gpus = self.monitor.machine.config, self.monitor.gpus
-        own = ["self-hosted", OS.lower(), ARCH.lower(), *shared_labels(gpus)]
+        own = [*MACHINE_LABELS, *shared_labels(gpus)]
         program = self.monitor.machine.actions_program
         problem = program.problem if program else None
         slots = config.slots or max(1, len(gpus))

@@ -10,7 +10,7 @@ from bot.protocol import Assignment, Gpu, GpuHealth, Health, Outcome, Result
 from bot.runner.agent.quiet import needs_quiet
 from bot.runner.gpus import discovery
 from bot.runner.gpus.driver import DriverError
-from bot.runner.gpus.probe import GpuStatus, ProbeResult, custom_probe_error, probe_gpus
+from bot.runner.gpus.probe import GpuStatus, ProbeResult, custom_probe_error, describe, probe_gpus
 from bot.runner.machine.disk import DiskMonitor
 from bot.runner.machine.resources import MachineResources
 
@@ -63,7 +63,7 @@ class HealthMonitor:
         gpus = self._gpus_of(assignment)
         await self._probe(gpus)
         unready = self._unready(gpus)
-        if reason := self._describe(unready) if unready else self.health.problem:
+        if reason := describe(unready, self._findings) if unready else self.health.problem:
             return Result(outcome=Outcome.MACHINE_FAULT, declined=True, reason=reason)
         return None
 
@@ -80,8 +80,8 @@ class HealthMonitor:
         broken = [gpu for gpu in gpus if self._findings[gpu.id].cause == "hardware"]
         if not broken or result.outcome not in _FAILURES:
             return result
-        fault = {"outcome": Outcome.MACHINE_FAULT, "reason": self._describe(broken, "broke")}
-        return result.model_copy(update=fault)
+        reason = describe(broken, self._findings, "broke")
+        return result.model_copy(update={"outcome": Outcome.MACHINE_FAULT, "reason": reason})
 
     def release(self, assignment: Assignment) -> None:
         self._running.pop(assignment.attempt_id, None)
@@ -148,10 +148,6 @@ class HealthMonitor:
 
     def _unready(self, gpus: list[Gpu]) -> list[Gpu]:
         return [gpu for gpu in gpus if self._findings[gpu.id].state != "ready"]
-
-    def _describe(self, gpus: list[Gpu], what: str = "is not ready") -> str:
-        details = (f"{g.name} ({g.id}) {what}. {self._findings[g.id].detail}" for g in gpus)
-        return " ".join(details)
 
 
 async def _read_once_released(gpus: list[Gpu], seconds: float) -> ProbeResult:

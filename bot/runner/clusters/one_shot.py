@@ -20,7 +20,7 @@ from bot.runner.config import RunnerConfig
 from bot.runner.errors import FolderInUseError, RunnerError
 from bot.runner.gpus.discovery import find_gpus, simulated_gpu
 from bot.runner.gpus.driver import DriverError
-from bot.runner.gpus.probe import probe_gpus
+from bot.runner.gpus.probe import describe, probe_gpus
 from bot.runner.machine.resources import MachineResources, open_machine
 
 
@@ -39,8 +39,7 @@ async def probe_once(settings: OneShotSettings) -> ProbedGpus:
     probe, command = await probe_gpus(gpus), settings.config.probe
     findings = (await probe.with_custom_probe(gpus, command) if command else probe).findings
     unready = [gpu for gpu in gpus if findings[gpu.id].state != "ready"]
-    details = (f"{g.name} ({g.id}) is not ready. {findings[g.id].detail}" for g in unready)
-    return ProbedGpus(gpus=gpus, problem=" ".join(details) or None)
+    return ProbedGpus(gpus=gpus, problem=describe(unready, findings) or None)
 
 
 async def run_once(

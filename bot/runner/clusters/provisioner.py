@@ -29,7 +29,7 @@ from bot.runner.clusters.base import (
     OneShotSettings,
     RefusedError,
 )
-from bot.runner.machine.resources import ARCH, OS
+from bot.runner.machine.resources import MACHINE_LABELS
 
 DEFAULT_SLOTS = 16
 INVENTORY_SECONDS = 60
@@ -111,7 +111,7 @@ class _Provisioner:
     def _offer(self) -> Offer:
         config, capacity = self.settings.config, self._inventory.capacity
         serves_actions = config.actions or config.actions_runner is not None
-        own = ["self-hosted", OS.lower(), ARCH.lower(), *self._inventory.labels]
+        own = [*MACHINE_LABELS, *self._inventory.labels]
         optional = {SERVES_ACTIONS: serves_actions, SPANS_NODES: capacity.nodes > 1}
         return Offer(
             labels=list(dict.fromkeys([*config.labels, *own])),
@@ -148,7 +148,7 @@ class _Provisioner:
         now, config = time.monotonic(), self.settings.config
         unwanted = {each: self._unwanted_since.get(each, now) for each in jobs.keys() - wanted}
         self._unwanted_since = unwanted
-        overdue = now - max(config.max_grace_seconds, config.grace_seconds) - LEAVING_SECONDS
+        overdue = now - config.longest_grace_seconds - LEAVING_SECONDS
 
         def is_due(job: ClusterJob) -> bool:
             """By a later list: one that was pending may have run since, and be about to exit."""

@@ -3,19 +3,25 @@
 import asyncio
 import fcntl
 import os
+import re
+import shlex
 import signal
 import sys
 import termios
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
+from bot.asyncutil import within
 from bot.runner.errors import MachineError
+
+T = TypeVar("T")
 
 KILL_SECONDS = 30
 _POLL_SECONDS = 0.05
+_SHELL_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 OutputSink = Callable[[bytes], None]
 SendSignal = Callable[[int], Awaitable[bool]]
@@ -63,6 +69,19 @@ class Executor(Protocol):
 
     async def stop(self) -> None:
         """Ends every process and container gently, or raises MachineError. May be repeated."""
+
+
+async def answer_within(request: Awaitable[T], seconds: float) -> T:
+    """The container's shell is the job's to replace, so it may never answer."""
+    try:
+        return await within(request, seconds)
+    except TimeoutError:
+        raise MachineError("The job's container does not answer.") from None
+
+
+def shell_assignments(env: Mapping[str, str]) -> list[str]:
+    """Quoted, for `export`. A shell knows no other names, and every step starts in one."""
+    return [f"{name}={shlex.quote(env[name])}" for name in filter(_SHELL_NAME.fullmatch, env)]
 
 
 async def terminate_then_kill(send: SendSignal, grace_seconds: float) -> None:

@@ -1,7 +1,6 @@
 """The executor of a container that each step enters through a command of the host."""
 
 import re
-import shlex
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -10,12 +9,11 @@ from pathlib import Path
 
 from bot.runner import files
 from bot.runner.errors import JobError, MachineError
-from bot.runner.executors.base import JobFolders, OutputSink, ProcessSpec
+from bot.runner.executors.base import JobFolders, OutputSink, ProcessSpec, shell_assignments
 from bot.runner.executors.docker.container import CONTAINER_FOLDERS
 from bot.runner.executors.runtime import ContainerRequest
 
 _RUN_STEP = 'file=$1; cd "$2" || exit 127; shift 2; . "$file"; exec "$@"'
-_SHELL_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _NO_SHELL = re.compile(r"/bin/sh.*(no such file|not found)|exec format|architecture", re.IGNORECASE)
 _KEPT_BYTES = 2**12
 
@@ -73,7 +71,8 @@ class WrappedExecutor(ABC):
         if self.library_folder and "LD_LIBRARY_PATH" in env:
             env["LD_LIBRARY_PATH"] += f":{self.library_folder}"
         name = f"variables-{uuid.uuid4().hex}"
-        files.create_shared(self.request.folders.steps / name, _script_for(env))
+        exports = "".join(f"export {each}\n" for each in shell_assignments(env))
+        files.create_shared(self.request.folders.steps / name, exports)
         inside = ["/bin/sh", "-c", _RUN_STEP, "sh", str(CONTAINER_FOLDERS.steps / name)]
         argv = [*self.entering(), *inside, str(spec.cwd), *spec.argv]
         return await self._host.run(ProcessSpec(argv, Path("/"), {}), output)
@@ -118,9 +117,3 @@ def _mounts(request: ContainerRequest) -> list[Sequence[str]]:
         if not re.fullmatch(r"[\w./@+=-]+", source + target):  # A comma would add a mount.
             raise JobError("In Slurm, a volume's paths may hold only letters, digits and ./@+=-_.")
     return [*own, *volumes]
-
-
-def _script_for(env: Mapping[str, str]) -> str:
-    """A shell knows no other names, and every step starts in one."""
-    known = filter(_SHELL_NAME.fullmatch, env)
-    return "".join(f"export {name}={shlex.quote(env[name])}\n" for name in known)

@@ -1,6 +1,7 @@
 """The health check of GPUs: the driver's readings, and then the operator's own command."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -49,6 +50,10 @@ async def probe_gpus(gpus: list[Gpu]) -> ProbeResult:
         status = GpuStatus("sick", str(error), "hardware" if gone else "other")
         return ProbeResult({gpu.id: status for gpu in gpus}, str(error))
     return ProbeResult({gpu.id: _status_of(readings.get(gpu.id)) for gpu in gpus})
+
+
+def describe(gpus: list[Gpu], findings: Mapping[str, GpuStatus], what: str = "is not ready") -> str:
+    return " ".join(f"{gpu.name} ({gpu.id}) {what}. {findings[gpu.id].detail}" for gpu in gpus)
 
 
 async def custom_probe_error(command: str, gpus: list[Gpu]) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from bot.pipeline.spec import JobSpec
-from bot.protocol import Assignment, Task
+from bot.protocol import Assignment, Side, Task
 from bot.runner.git.checkout import GitMirror
 from bot.runner.job.services import JobServices
 from bot.runner.machine.resources import MachineResources
@@ -37,7 +37,7 @@ class JobContext:
         config, wanted = self.machine.config, self.job.grace_seconds
         if wanted is None:
             return config.grace_seconds
-        return min(wanted, max(config.max_grace_seconds, config.grace_seconds))
+        return min(wanted, config.longest_grace_seconds)
 
     @property
     def seconds_left(self) -> float:
@@ -47,3 +47,10 @@ class JobContext:
 def github_context(task: Task) -> dict[str, JsonValue]:
     given = task.contexts.get("github")
     return dict(given) if isinstance(given, dict) else {}
+
+
+def side_github_context(task: Task, side: Side) -> dict[str, JsonValue]:
+    github = github_context(task)
+    if side.name != "head" or "sha" not in github:
+        github["sha"] = side.sha
+    return github

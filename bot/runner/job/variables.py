@@ -14,7 +14,7 @@ from bot.protocol import Side
 from bot.runner import files
 from bot.runner.errors import JobError
 from bot.runner.executors.base import JobFolders
-from bot.runner.job.context import JobContext, github_context
+from bot.runner.job.context import JobContext, side_github_context
 from bot.runner.machine.resources import ARCH, OS
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ class JobVariables:
         self.env: dict[str, str] = {}
         self.added_paths: list[str] = []
 
-        github = _side_github_context(context, side, seen)
+        github = _github_context(context, side, seen)
         runner = _runner_context(context, seen)
         assignment = context.assignment
         secrets = dict.fromkeys(assignment.withheld_secrets, "") | assignment.secrets
@@ -120,10 +120,8 @@ def checked(rule: Callable[[V], T], value: V) -> T:
         raise JobError(str(error)) from error
 
 
-def _side_github_context(context: JobContext, side: Side, seen: JobFolders) -> dict[str, JsonValue]:
-    github = github_context(context.task)
-    if side.name != "head" or "sha" not in github:
-        github["sha"] = side.sha
+def _github_context(context: JobContext, side: Side, seen: JobFolders) -> dict[str, JsonValue]:
+    github = side_github_context(context.task, side)
     github["workspace"] = str(seen.workspace)
     github["event_path"] = str(seen.steps / _EVENT_FILE)
     return github

@@ -27,6 +27,7 @@ from bot.runner.machine.work_dir import WorkDir, is_in_use
 
 OS = "macOS" if sys.platform == "darwin" else "Linux"
 ARCH = {"x86_64": "X64", "aarch64": "ARM64"}.get(platform.machine(), platform.machine().upper())
+MACHINE_LABELS = "self-hosted", OS.lower(), ARCH.lower()
 FULL_DISK_BYTES = 16 * 2**20
 
 log = structlog.get_logger()

@@ -20,6 +20,7 @@ from bot.runner.executors.base import (
     OutputPipe,
     OutputSink,
     ProcessSpec,
+    shell_assignments,
     terminate_then_kill,
 )
 from bot.runner.executors.docker.container import CONTAINER_FOLDERS
@@ -39,7 +40,6 @@ _NAME = 'for p in {}; do line=; read -r line </proc/$p/cmdline; printf "%.200s\\
 _SHARE = """{{ find {folders} -user "$(id -u)" ! -type l -exec chmod a+rwX,a-t {{}} + ||
 chmod -R a+rwX,a-t {folders}; }} 2>/dev/null"""
 _STAT = re.compile(r"^(\d+) \(.*\) (\S) (\d+) (?:\S+ ){14}(\d+) ", re.MULTILINE)
-_VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _UNDER_TEMPLATE = {"shm_size", "ipc_mode", "ulimits"}
 
 Parents = dict[int, int]
@@ -197,8 +197,8 @@ class PodExecutor:
 
     def _script(self, spec: ProcessSpec) -> str:
         """`export` is part of the shell, so no secret is on a command line."""
-        env = {k: v for k, v in (self.env | spec.env).items() if _VARIABLE.fullmatch(k)}
-        exports = "".join(f"command export {k}={shlex.quote(v)}; " for k, v in env.items())
+        assignments = shell_assignments(self.env | spec.env)
+        exports = "".join(f"command export {each}; " for each in assignments)
         return f"cd {shlex.quote(str(spec.cwd))} || exit 127; {exports}exec {shlex.join(spec.argv)}"
 
     async def _link_workspace(self) -> None:

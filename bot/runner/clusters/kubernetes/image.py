@@ -12,7 +12,7 @@ from bot.pipeline.spec import ContainerSpec
 from bot.protocol import Side, Task
 from bot.runner.clusters.base import RefusedError
 from bot.runner.job import known_ahead
-from bot.runner.job.context import github_context
+from bot.runner.job.context import side_github_context
 
 _NOT_KNOWN = "On Kubernetes the image cannot depend on `secrets`, `runner` or `hashFiles`."
 
@@ -37,9 +37,7 @@ def image_of(task: Task, container: ContainerSpec) -> str:
 
 
 def _scope(task: Task, side: Side) -> Scope:
-    github = github_context(task)
-    if side.name != "head" or "sha" not in github:
-        github["sha"] = side.sha
+    github = side_github_context(task, side)
     env: dict[str, JsonValue] = {}
     for layer in (task.env, task.job.env):
         scope = Scope({**task.contexts, "github": github, "env": dict(env)}, hash_files=_no_files)

@@ -79,7 +79,7 @@ class JobManifest:
 
     def _pod(self) -> Json:
         task, config = self.request.task, self.request.settings.config
-        grace = max(config.grace_seconds, config.max_grace_seconds)
+        grace = config.longest_grace_seconds
         defaults = {"enableServiceLinks": False, "terminationGracePeriodSeconds": int(grace) + 30}
         pod: Json = defaults | self.template.spec.model_dump()
         job = self.template.container(JOB)

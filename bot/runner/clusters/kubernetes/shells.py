@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from bot.asyncutil import within
 from bot.runner.errors import MachineError
+from bot.runner.executors.base import answer_within
 
 CONTROL = "control"
 ANSWER_SECONDS = 30
@@ -59,10 +59,7 @@ class Shell:
         return asyncio.create_task(self._run(script))
 
     async def ask(self, script: str, seconds: float = ANSWER_SECONDS) -> str:
-        try:
-            return (await within(self._run(script), seconds))[1]
-        except TimeoutError:
-            raise MachineError("The job's container does not answer.") from None
+        return (await answer_within(self._run(script), seconds))[1]
 
     @property
     def has_ended(self) -> bool:

@@ -4,20 +4,18 @@ import contextlib
 import os
 import signal
 import uuid
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import docker
 
 from bot.asyncutil import uninterrupted, within
 from bot.pipeline.container import JOB_FOLDER
 from bot.runner.errors import MachineError
-from bot.runner.executors.base import JobFolders, signal_until_gone
+from bot.runner.executors.base import JobFolders, answer_within, signal_until_gone
 from bot.runner.executors.docker.client import DockerClient, DockerError
-
-T = TypeVar("T")
 
 RUNNER_LABEL = "flopgate.runner"
 WORK_DIR_LABEL = "flopgate.work-dir"
@@ -56,7 +54,7 @@ class DockerContainer:
         output = await call(lambda api: api.attach(self.name, stream=True, stderr=False))
         with contextlib.closing(output):
             await uninterrupted(call(lambda api: api.start(self.name)))
-            alive = await _within(call(lambda _: any(output)), _SCRIPT_SECONDS)
+            alive = await answer_within(call(lambda _: any(output)), _SCRIPT_SECONDS)
         # A stream that was cut looks just like one that ended.
         if not alive and (await self.inspect())["State"]["Running"]:
             raise MachineError("Docker lost track of the job's container.")
@@ -82,7 +80,7 @@ class DockerContainer:
     async def script(self, script: str, *arguments: str, seconds: float = _SCRIPT_SECONDS) -> bool:
         """Runs as root."""
         argv = ["/bin/sh", "-c", script, "sh", *arguments]
-        code, _ = await _within(self.execute(argv, user="0"), seconds)
+        code, _ = await answer_within(self.execute(argv, user="0"), seconds)
         return code == 0
 
     async def share_files(self) -> None:
@@ -92,7 +90,7 @@ class DockerContainer:
     async def commands(self) -> list[str]:
         """The beginnings of the command lines of the job's processes."""
         listing = self.execute(["/bin/sh", "-c", _LIST_ALL], user="0")
-        _, printed = await _within(listing, _SCRIPT_SECONDS)
+        _, printed = await answer_within(listing, _SCRIPT_SECONDS)
         lines = printed.decode(errors="replace").splitlines()
         return [line for line in lines if line and "echo alive; read" not in line]
 
@@ -163,14 +161,6 @@ async def make_writable_as_root(
         await engine.call(lambda api: api.wait(helper.name, timeout=_SHARING_SECONDS))
     finally:
         await uninterrupted(helper.delete())
-
-
-async def _within(request: Awaitable[T], seconds: float) -> T:
-    """The container's shell is the job's to replace, so it may never answer."""
-    try:
-        return await within(request, seconds)
-    except TimeoutError:
-        raise MachineError("The job's container does not answer.") from None
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ from bot.runner.logs.job_log import JobLog, StepOutput
 
 _MAX_BUILD_FILE_BYTES = 2**20
 # An unknown host, a wrong name and a refused login are not among these: the pipeline file has them.
-OUTAGE = re.compile(
+_OUTAGE = re.compile(
     r"connection (refused|reset)|network is unreachable|no route to host|\btime(out|d out)\b"
     r"|deadline exceeded|server misbehaving|temporary failure|\bEOF\b|too ?many ?requests"
     r"|\b5\d\d (internal server error|bad gateway|service unavailable|gateway time)",
@@ -194,7 +194,7 @@ class _Build:
 def _fault_for(problem: str) -> type[JobError]:
     """A failed `RUN` and a syntax error quote the Dockerfile, whose words prove no outage."""
     quotes_the_job = _QUOTES_THE_JOB.search(problem)
-    return MachineError if OUTAGE.search(problem) and not quotes_the_job else JobError
+    return MachineError if _OUTAGE.search(problem) and not quotes_the_job else JobError
 
 
 def _check_disk_space(problem: str) -> None:
