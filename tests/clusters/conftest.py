@@ -9,6 +9,7 @@ import pytest
 
 from bot.fleet.views import fleet_view
 from tests.service.conftest import errors, folder, idle_repo, shell_benchmarks
+from tests.service.pipelines import CHANGE, pipeline
 from tests.support import kubernetes as kubernetes_support
 from tests.support import slurm as slurm_support
 from tests.support.kubernetes_namespace import namespace
@@ -69,6 +70,12 @@ class Provisioner:
         command = FLOPGATE, "runner", *own.split(), *where, *self.cluster.flags, *flags
         env = self.cluster.environment | {"FLOPGATE_RUNNER_TOKEN": self.token} | (env or {})
         self.process = await self.stack.enter_async_context(running(*command, env=env))
+
+    async def play(self, *jobs, flags=()):
+        """Starts, and opens a pull request that runs these jobs."""
+        await self.repo.configure(pipeline(*jobs))
+        await self.start(*flags)
+        return await self.repo.open_pull_request(CHANGE)
 
     async def kill(self):
         self.process.kill()

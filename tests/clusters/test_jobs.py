@@ -13,6 +13,10 @@ from tests.support.kubernetes_images import SHELL_IMAGE
 pytestmark = pytest.mark.slow
 
 
+def own_image(cluster):
+    return {"container": SHELL_IMAGE} if "--kubernetes" in cluster.flags else {}
+
+
 async def stored_attempts(repo):
     async with repo.services.store.engine.begin() as connection:
         return (await connection.execute(select(attempts).order_by(attempts.c.place))).all()
@@ -43,6 +47,22 @@ async def test_from_run_ci_through_a_build_and_a_gpu_job_to_the_table(
     await provisioner.nothing_left()
 
 
+@pytest.mark.long
+async def test_a_cache_comes_back_and_a_failed_test_is_named(provisioner, cluster):
+    report = (
+        """<testsuite><testcase name="test_gemm"><failure message="off"/></testcase></testsuite>"""
+    )
+    keys = {"cache": "{key: one, path: kept}", "junit": "report.xml"}
+    keys |= own_image(cluster)
+    first = job("first", "echo 42 > kept", **keys)
+    script = f"note $(cat kept); echo '{report}' > report.xml; false"
+
+    pr = await provisioner.play(first, job("second", script, needs="[first]", **keys))
+
+    await pr.check("failure", says="test_gemm")
+    assert provisioner.repo.notes() == {"42": 1}
+
+
 async def test_a_pending_job_says_why_and_uses_up_no_time(provisioner, cluster):
     repo = provisioner.repo
     secret = {"env": "{TOKEN: '${{ secrets.TOKEN }}'}"}
@@ -69,9 +89,7 @@ async def test_a_pending_job_says_why_and_uses_up_no_time(provisioner, cluster):
 
 async def test_cancelling_ends_a_running_and_a_pending_job(provisioner, cluster):
     repo = provisioner.repo
-    await repo.configure(pipeline(job("test", "trap 'note stopped' TERM; hold & wait")))
-    await provisioner.start()
-    running = await repo.open_pull_request(CHANGE)
+    running = await provisioner.play(job("test", "trap 'note stopped' TERM; hold & wait"))
     await repo.noted("test")
     cluster.pause()
     pending = await repo.open_pull_request({"a.py": "2"})
@@ -87,9 +105,7 @@ async def test_cancelling_ends_a_running_and_a_pending_job(provisioner, cluster)
 
 async def test_a_preempted_job_runs_again_though_its_step_exits_with_0(provisioner, cluster):
     repo = provisioner.repo
-    await repo.configure(pipeline(job("test", "trap 'exit 0' TERM; hold & wait", gpus=1)))
-    await provisioner.start()
-    pr = await repo.open_pull_request(CHANGE)
+    pr = await provisioner.play(job("test", "trap 'exit 0' TERM; hold & wait", gpus=1))
     await repo.noted("test")
     fleet = await repo.page(f"{repo.access.bot_url}/fleet")
     assert "<b>1</b>GPUs busy" in fleet
@@ -104,9 +120,7 @@ async def test_a_preempted_job_runs_again_though_its_step_exits_with_0(provision
 
 async def test_a_provisioner_that_was_killed_finds_its_jobs_again(provisioner, cluster):
     repo = provisioner.repo
-    await repo.configure(pipeline(job("test", "hold")))
-    await provisioner.start()
-    running = await repo.open_pull_request(CHANGE)
+    running = await provisioner.play(job("test", "hold"))
     await repo.noted("test")
     cluster.pause()
     kept, dropped = [await repo.open_pull_request({"a.py": text}) for text in "23"]
@@ -132,8 +146,7 @@ async def test_fifty_pull_requests_lose_nothing_and_leave_nothing(provisioner, c
     repo.patience = 300
     repo.github.limits.lift()
     script = 'note "began $FLOPGATE_SHA"; sleep 2; grep -q good state; note "passed $FLOPGATE_SHA"'
-    image = {"container": SHELL_IMAGE} if "--kubernetes" in cluster.flags else {}
-    await repo.configure(pipeline(job("test", script, gpus=1, **image)))
+    await repo.configure(pipeline(job("test", script, gpus=1, **own_image(cluster))))
     await provisioner.start()
     pulls, cancelled = [], set()
     for number in range(50):

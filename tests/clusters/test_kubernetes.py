@@ -7,7 +7,7 @@ import pytest
 
 from bot.devtools.sandbox.environment import allow_runners
 from tests.clusters.test_jobs import stored_attempts
-from tests.service.pipelines import CHANGE, job, log_url, pipeline, states
+from tests.service.pipelines import CHANGE, job, log_url, states
 from tests.support import served
 from tests.support.actions import runner_program
 from tests.support.kubernetes import NODE
@@ -25,12 +25,6 @@ POLICY = "pod-security.kubernetes.io/enforce"
 
 def boxed(name, run="note", **keys):
     return job(name, run, **{"container": SHELL_IMAGE} | keys)
-
-
-async def play(provisioner, *jobs, flags=()):
-    await provisioner.repo.configure(pipeline(*jobs))
-    await provisioner.start(*flags)
-    return await provisioner.repo.open_pull_request(CHANGE)
 
 
 async def results(repo, count):
@@ -55,8 +49,8 @@ note "$(id -u) $ODD"
     container = """{image: '${{ matrix.image }}', env: {ODD: "it's $(HOME) `id`"}}"""
     build = job("build", script, strategy=images, container=container, artifacts="[out]")
 
-    pr = await play(
-        provisioner, build, boxed("use", 'note "$(echo out/* $(cat out/*))"', needs="[build]")
+    pr = await provisioner.play(
+        build, boxed("use", 'note "$(echo out/* $(cat out/*))"', needs="[build]")
     )
 
     await pr.check("success")
@@ -77,7 +71,7 @@ note "$NVIDIA_VISIBLE_DEVICES"; echo "got $TOKEN"; hold done
 """
     repo = provisioner.repo
     await repo.set_secret("TOKEN", "s3cret")
-    pr = await play(provisioner, boxed("test", script, env="{TOKEN: '${{ secrets.TOKEN }}'}"))
+    pr = await provisioner.play(boxed("test", script, env="{TOKEN: '${{ secrets.TOKEN }}'}"))
     await repo.noted("done")
 
     [secret], [made] = cluster.get("secrets"), cluster.get("jobs")
@@ -95,7 +89,7 @@ async def test_a_job_passes_in_a_namespace_that_is_restricted_but_for_loopback(
     security = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
     user = {"runAsNonRoot": True, "runAsUser": 2000, "seccompProfile": {"type": "RuntimeDefault"}}
     cluster.write_template({"securityContext": security}, securityContext=user)
-    pr = await play(provisioner, boxed("test", "hold $(id -u); echo > a.py", gpus=1))
+    pr = await provisioner.play(boxed("test", "hold $(id -u); echo > a.py", gpus=1))
     await provisioner.repo.noted("2000")
     [made] = cluster.get("jobs")
     provisioner.repo.release()
@@ -116,7 +110,7 @@ async def test_a_step_that_times_out_ends_and_an_earlier_server_lives(provisione
       - if: always()
         run: note "$(ps | grep -o 'sleep 60[0-9]' | xargs)"; hold
 """
-    pr = await play(provisioner, job("test", "true", container=image) + steps)
+    pr = await provisioner.play(job("test", "true", container=image) + steps)
     await provisioner.repo.noted("test")
 
     [log] = (cluster.cluster.folder / "pod-logs").glob(f"{cluster.name}_*/job/0.log")
@@ -128,8 +122,7 @@ async def test_a_step_that_times_out_ends_and_an_earlier_server_lives(provisione
 
 async def test_a_bad_image_and_a_wish_for_privileges_fail_the_job_at_once(provisioner):
     never = f"{{image: '{SHELL_IMAGE}', options: '%s'}}"
-    pr = await play(
-        provisioner,
+    pr = await provisioner.play(
         job("no-shell", container=NO_SHELL_IMAGE),
         job("outage", container="localhost:1/absent:1"),
         job("root", container=never % "--user 0"),
@@ -157,7 +150,7 @@ async def test_a_bad_image_and_a_wish_for_privileges_fail_the_job_at_once(provis
 async def test_an_image_that_is_not_there_fails_the_job(provisioner, cluster):
     cluster.write_template({"imagePullPolicy": "Never"})
 
-    pr = await play(provisioner, job("test", container="localhost:1/absent:1"))
+    pr = await provisioner.play(job("test", container="localhost:1/absent:1"))
 
     await pr.check("failure", says="localhost:1/absent:1 cannot be pulled")
     await provisioner.nothing_left()
@@ -168,7 +161,7 @@ async def test_running_out_of_memory_fails_the_job(provisioner, cluster):
     cluster.write_template({"resources": {"limits": {"memory": "32Mi"}}})
     fill = "while :; do head -c 1000000 /dev/zero >> /dev/shm/full || true; done"
 
-    pr = await play(provisioner, boxed("test", f"note; {fill}"))
+    pr = await provisioner.play(boxed("test", f"note; {fill}"))
 
     summary = (await pr.check("failure")).summary
     assert "ran out of memory" in summary or "exited with code 137" in summary
@@ -184,7 +177,7 @@ async def test_the_clusters_fault_is_named_and_retried(
     provisioner, cluster, fault, says, is_watched
 ):
     repo = provisioner.repo
-    pr = await play(provisioner, boxed("test", "trap 'exit 0' TERM; hold & wait", gpus=1))
+    pr = await provisioner.play(boxed("test", "trap 'exit 0' TERM; hold & wait", gpus=1))
     await repo.noted("test")
     [pod] = (each["metadata"]["name"] for each in cluster.get("pods"))
     if not is_watched:
@@ -211,7 +204,7 @@ async def test_the_clusters_fault_is_named_and_retried(
 
 async def test_a_node_that_falls_silent_is_named(provisioner, cluster):
     repo = provisioner.repo
-    pr = await play(provisioner, boxed("test", "hold"))
+    pr = await provisioner.play(boxed("test", "hold"))
     await repo.noted("test")
 
     with cluster.cluster.silent_node():
@@ -225,7 +218,7 @@ async def test_a_node_that_falls_silent_is_named(provisioner, cluster):
 
 async def test_without_its_api_server_no_job_is_lost_or_run_twice(provisioner, cluster):
     repo, api_server = provisioner.repo, cluster.cluster.api_server
-    first = await play(provisioner, boxed("test", "hold"))
+    first = await provisioner.play(boxed("test", "hold"))
     await repo.noted("test")
 
     api_server.crash()
@@ -245,7 +238,7 @@ async def test_without_its_api_server_no_job_is_lost_or_run_twice(provisioner, c
 async def test_a_node_whose_gpu_is_sick_is_avoided_and_costs_no_retry(provisioner):
     probe = '--probe=echo "ECC on $(echo $FLOPGATE_GPUS)"; false'
 
-    pr = await play(provisioner, boxed("test", gpus=1), flags=[probe])
+    pr = await provisioner.play(boxed("test", gpus=1), flags=[probe])
 
     await pr.check("queued", says="didn't match Pod's node affinity")
     [declined, _] = await stored_attempts(provisioner.repo)
@@ -256,7 +249,7 @@ async def test_a_node_whose_gpu_is_sick_is_avoided_and_costs_no_retry(provisione
 
 async def test_an_exclusive_job_has_its_node_to_itself(provisioner):
     jobs = boxed("alone", "hold", exclusive="true"), boxed("other", "hold")
-    pr = await play(provisioner, *jobs)
+    pr = await provisioner.play(*jobs)
 
     await pr.check(says="anti-affinity")
 
@@ -265,7 +258,7 @@ async def test_an_exclusive_job_has_its_node_to_itself(provisioner):
 
 
 async def test_a_step_that_kills_its_container_passes_nothing(provisioner):
-    await play(provisioner, boxed("test", "kill -9 -1"))
+    await provisioner.play(boxed("test", "kill -9 -1"))
 
     ended = (await results(provisioner.repo, 1))["test"]
 
@@ -275,7 +268,7 @@ async def test_a_step_that_kills_its_container_passes_nothing(provisioner):
 
 async def test_a_quota_holds_a_job_and_a_policy_refuses_it(provisioner, cluster):
     cluster.create("v1", "ResourceQuota", "none", spec={"hard": {"pods": 0}})
-    pr = await play(provisioner, boxed("test"))
+    pr = await provisioner.play(boxed("test"))
     await pr.check("queued", says="exceeded quota")
 
     cluster.kubectl("label", "namespace", cluster.name, f"{POLICY}=baseline")
@@ -288,7 +281,7 @@ async def test_a_quota_holds_a_job_and_a_policy_refuses_it(provisioner, cluster)
 
 async def test_a_job_whose_secret_was_never_made_is_submitted_again(provisioner, cluster):
     cluster.pause()
-    pr = await play(provisioner, boxed("test"))
+    pr = await provisioner.play(boxed("test"))
     await pr.check("queued", says="Pending in ")
 
     cluster.kubectl("delete", "secrets", "--all")
@@ -326,7 +319,7 @@ async def test_with_500_jobs_pending_a_poll_takes_two_requests(provisioner, clus
     cluster.pause()
     legs = f"{{matrix: {{n: {list(range(250))}}}}}"
     jobs = (boxed(name, strategy=legs) for name in "ab")
-    await play(provisioner, *jobs, flags=["--slots=500", "--poll-seconds=1"])
+    await provisioner.play(*jobs, flags=["--slots=500", "--poll-seconds=1"])
     await repo.until(provisioner.view, lambda view: len(view.jobs) == 500)
     await repo.until(lambda: asyncio.to_thread(cluster.get, "pods"), lambda p: len(p) == 500)
     before = len(cluster.cluster.requests_from(cluster.home))

@@ -28,9 +28,9 @@ async def test_labels_gpus_and_nodes_become_slurms_own_request(provisioner):
     linked = job("linked", where, runs_on="[Graceful, NVLink, fake]", gpus="all")
     wide = job("wide", "srun sh -c 'note $SLURMD_NODENAME-$SLURM_GPUS_ON_NODE'", nodes=2, gpus=1)
     never = job("large", gpus=3), job("wider", nodes=3), job("boxed", container="ubuntu")
-    await repo.configure(pipeline(linked, wide, *never))
-    await provisioner.start("--slurm", "graceful", "--slurm-containers", "none")
-    pr = await repo.open_pull_request(CHANGE)
+    pr = await provisioner.play(
+        linked, wide, *never, flags=["--slurm", "graceful", "--slurm-containers", "none"]
+    )
 
     await pr.check(says="2 passed")
 
@@ -44,9 +44,9 @@ async def test_labels_gpus_and_nodes_become_slurms_own_request(provisioner):
 async def test_a_node_whose_gpu_is_sick_is_avoided_and_costs_no_retry(provisioner):
     repo = provisioner.repo
     test = job("test", "note $SLURMD_NODENAME", gpus=1, needs="[build]")
-    await repo.configure(pipeline(job("build", "true"), test))
-    await provisioner.start("--probe", 'echo ECC; [ "$SLURMD_NODENAME" != node1 ]')
-    pr = await repo.open_pull_request(CHANGE)
+    pr = await provisioner.play(
+        job("build", "true"), test, flags=["--probe", 'echo ECC; [ "$SLURMD_NODENAME" != node1 ]']
+    )
 
     await pr.check("success", says="lab/node1")
 
@@ -62,9 +62,7 @@ async def test_a_job_that_sees_too_few_gpus_does_not_start(provisioner):
     hide = "sed 's/^exec /CUDA_VISIBLE_DEVICES=0 exec /'"
     wrapper.write_text(f'#!/bin/sh\n{hide} | {shutil.which("sbatch")} "$@"\n')
     wrapper.chmod(0o755)
-    await repo.configure(pipeline(job("test", gpus="all")))
-    await provisioner.start()
-    pr = await repo.open_pull_request(CHANGE)
+    pr = await provisioner.play(job("test", gpus="all"))
 
     check = await pr.check("queued", says="(BeginTime)")
 
@@ -78,9 +76,7 @@ async def test_a_step_that_ends_in_a_preemptions_grace_time_passes_and_saves_not
     repo = provisioner.repo
     script = f"note hit=$FLOPGATE_CACHE_HIT; touch half; {EXITS_WITH_0}"
     cached = job("test", script, runs_on="[graceful]", cache="{key: one, path: half}")
-    await repo.configure(pipeline(cached))
-    await provisioner.start("--slurm", "graceful")
-    pr = await repo.open_pull_request(CHANGE)
+    pr = await provisioner.play(cached, flags=["--slurm", "graceful"])
     await repo.noted("test")
 
     slurm.preempt()
@@ -93,9 +89,7 @@ async def test_a_step_that_ends_in_a_preemptions_grace_time_passes_and_saves_not
 @pytest.mark.long
 async def test_a_failed_node_is_named_and_the_job_runs_on_another(provisioner, slurm):
     repo = provisioner.repo
-    await repo.configure(pipeline(job("test", "hold $SLURMD_NODENAME")))
-    await provisioner.start()
-    pr = await repo.open_pull_request(CHANGE)
+    pr = await provisioner.play(job("test", "hold $SLURMD_NODENAME"))
     await repo.noted("node1")
 
     slurm.run("scontrol", "update", "NodeName=node1", "State=DOWN", "Reason=test")
@@ -111,9 +105,7 @@ async def test_a_failed_node_is_named_and_the_job_runs_on_another(provisioner, s
 @pytest.mark.long
 async def test_jobs_outlast_the_controller(provisioner, slurm):
     repo = provisioner.repo
-    await repo.configure(pipeline(job("test", "hold")))
-    await provisioner.start()
-    first = await repo.open_pull_request(CHANGE)
+    first = await provisioner.play(job("test", "hold"))
     await repo.noted("test")
 
     slurm.controller.crash()
@@ -132,10 +124,7 @@ async def test_jobs_outlast_the_controller(provisioner, slurm):
 
 
 async def test_a_refusal_of_sbatch_is_shown_and_nothing_passes(provisioner):
-    repo = provisioner.repo
-    await repo.configure(pipeline(job("test")))
-    await provisioner.start("--slurm-options", "--mem=900T")
-    pr = await repo.open_pull_request(CHANGE)
+    pr = await provisioner.play(job("test"), flags=["--slurm-options", "--mem=900T"])
 
     await pr.check("action_required", says="Memory specification can not be satisfied")
 
