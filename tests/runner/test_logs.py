@@ -229,3 +229,15 @@ async def test_an_annotation_lands_on_its_file_however_its_path_is_written(eithe
     attempt = await either_rig.passes({"run": script, "working-directory": "src"})
 
     assert [each.path for each in attempt.result.annotations] == list(paths.values())
+
+
+def test_a_labelled_line_without_an_end_is_not_held_for_ever():
+    log = bytearray()
+    output = StepOutput(JobLog(log.extend, Masker([TOKEN])), label="base")
+
+    output.feed(b"." * 2**16 + TOKEN[:9].encode())
+    assert not log
+    output.feed(TOKEN[9:].encode() + b"!")
+
+    assert log.decode() == f"[base] {'.' * 2**16}***!\n"
+    assert "[base]" not in output.tail()

@@ -105,7 +105,9 @@ class BenchmarkProcesses:
                 flopgate_bench.FOLDER_VARIABLE: str(folder),
                 flopgate_bench.CHECKOUTS_VARIABLE: os.pathsep.join(checkouts),
             }
-            await job_env.steps.run(StepCall(step, env=env, files=listing, python_path=str(folder)))
+            label = job_env.side.name if beside else ""
+            call = StepCall(step, env=env, files=listing, python_path=str(folder), label=label)
+            await job_env.steps.run(call)
         await job_env.steps.executor.share_files()
 
     async def _with_files(

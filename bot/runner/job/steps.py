@@ -44,6 +44,8 @@ class StepCall:
     """A folder to put before whatever PYTHONPATH the job or its image has."""
     take_stdout: Callable[[str], Awaitable[None]] | None = None
     """Gets the standard output of a step that passes, in place of the log."""
+    label: str = ""
+    """Starts each line in the log, where another step writes at the same time."""
 
 
 @dataclass
@@ -81,7 +83,7 @@ class StepRunner:
     async def _execute(self, call: StepCall, title: str) -> None:
         step_files = StepFiles(self.variables.actual, self.variables.seen)
         spec = await in_thread(self._process, call, step_files)
-        output = self.last_output = StepOutput(self.job_log, str(spec.cwd))
+        output = self.last_output = StepOutput(self.job_log, str(spec.cwd), call.label)
         minutes = checked(value_rules.minutes, self.variables.resolve(call.step.timeout_minutes))
         try:
             async with asyncio.timeout(minutes and minutes * 60):

@@ -19,6 +19,7 @@ MAX_ANNOTATIONS = 50
 MAX_MESSAGE_CHARS = 4000
 MAX_TITLE_CHARS = 255
 MAX_SUMMARY_CHARS = 60_000
+_LONGEST_HELD_LINE = 2**16
 
 Level = Literal["notice", "warning", "failure"]
 _LEVELS: dict[str, Level] = {"notice": "notice", "warning": "warning", "error": "failure"}
@@ -106,14 +107,18 @@ class JobLog:
 
 
 class StepOutput:
-    """Turns one step's bytes into log text, and executes the workflow commands among them."""
+    """Turns one step's bytes into log text, and executes the workflow commands among them.
 
-    def __init__(self, job_log: JobLog, folder: str = "") -> None:
+    With a `label`, for a step that runs beside another, it writes whole lines that start with it.
+    """
+
+    def __init__(self, job_log: JobLog, folder: str = "", label: str = "") -> None:
         self.outputs: dict[str, str] = {}
         self.problem: str | None = None
         """Why a command was refused. It fails the step, since later ones may count on it."""
         self._job_log = job_log
         self._folder = folder
+        self._label, self._open_line = label, ""
         self._output_chars = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._reader = CommandReader()
@@ -125,16 +130,22 @@ class StepOutput:
         for item in self._reader.feed(self._decoder.decode(data, final), final):
             self._show(self._stream.feed(item if isinstance(item, str) else self._execute(item)))
         if final:
-            self._show(self._stream.feed("", final=True))
+            self._show(self._stream.feed("", final=True), final=True)
             self._job_log.end_line()
 
     def tail(self) -> str:
         return self._tail.text()
 
-    def _show(self, text: str) -> None:
+    def _show(self, text: str, final: bool = False) -> None:
         if text:
             self._tail.feed(text)
-            self._job_log.write_masked(text)
+        self._job_log.write_masked(self._labelled(text, final) if self._label else text)
+
+    def _labelled(self, text: str, final: bool) -> str:
+        *lines, self._open_line = (self._open_line + text).split("\n")
+        if len(self._open_line) > (0 if final else _LONGEST_HELD_LINE):
+            lines, self._open_line = [*lines, self._open_line], ""
+        return "".join(f"[{self._label}] {line}\n" for line in lines)
 
     def _execute(self, command: WorkflowCommand) -> str:
         """Returns what stands for the command in the log."""

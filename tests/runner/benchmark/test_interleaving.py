@@ -178,7 +178,25 @@ async def test_the_jobs_own_sitecustomize_still_runs(compare, rig, monkeypatch):
 
     attempt = await compare(MEASURED, {}, **{"max-rounds": 1})
 
-    assert attempt.lines.count("customised") == 2
+    printed = sorted(line for line in attempt.lines if "customised" in line)
+    assert printed == ["[base] customised", "[head] customised"]
+
+
+async def test_a_line_that_a_side_has_begun_is_not_broken_by_the_other(compare):
+    script = """
+from clock import *
+from triton.testing import do_bench
+print("begun", end="", flush=True)
+do_bench(lambda: work("kernel", 1000))
+print(" and ended by", side, end="")
+"""
+
+    attempt = await compare(script, {}, **{"max-rounds": 1})
+
+    assert sorted(line for line in attempt.lines if "begun" in line) == [
+        "[base] begun and ended by base",
+        "[head] begun and ended by head",
+    ]
 
 
 LOCK = """
