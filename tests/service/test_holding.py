@@ -134,6 +134,28 @@ async def test_a_waiting_job_is_prepared_without_its_secrets_and_then_runs_with_
     await until(repo, lambda: not list(repo.folder.glob("box/jobs/*")))
 
 
+@pytest.mark.parametrize("saved", [True, pytest.param(False, marks=LONG)])
+async def test_an_older_cache_that_was_prepared_gives_way_to_the_exact_one(
+    idle_repo, errors, saved
+):
+    repo, cache = idle_repo, "{{path: kept, key: deps-{}, restore-keys: deps-}}".format
+    old = job("old", "mkdir kept; touch kept/old", cache=cache(1))
+    new = job("new", "rm kept/*; touch kept/new", cache=cache(2), gate="extra")
+    use = 'note "$(ls kept | xargs) $FLOPGATE_CACHE_HIT"'
+    waiting = job("next", use, gpus=1, gate="multi-gpu", needs="[old]", cache=cache(2))
+    pr = await next_is_prepared(repo, errors, old, new, waiting)
+    assert any((each / "kept/old").exists() for each in prepared_folders(repo))
+
+    if saved:
+        await pr.label("run-ci", "run-ci-extra")
+        await repo.until(lambda: stored(repo, "new"), lambda tries: tries and tries[0].result)
+    repo.release()
+
+    check = await pr.check("success")
+    assert repo.notes()["new true" if saved else "old false"] == 1
+    assert ("Prepared while" in await repo.page(log_url(check, "next"))) != saved
+
+
 @pytest.mark.slow
 @pytest.mark.long
 async def test_an_image_is_pulled_ahead_but_none_is_built(idle_repo, errors):

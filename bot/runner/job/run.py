@@ -209,6 +209,8 @@ class JobRun:
         self._usable_baselines = session.usable_baselines() if session else []
 
     async def _check_out(self, head: JobEnvironment, prepared: PreparedWorkspace | None) -> None:
+        if prepared and await prepared.transfers.has_outdated_cache(self._context.services):
+            prepared = None  # Unpacking over the older cache would leave files of both.
         try:
             await head.check_out(prepared)
         except GitCommandError as error:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import AsyncIterator, Collection, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from bot.protocol import MAX_ARCHIVE_BYTES, MAX_CACHE_NAME_CHARACTERS, ArtifactR
 from bot.runner import files
 from bot.runner.errors import CancelledByServerError, JobError
 from bot.runner.job.context import JobContext
-from bot.runner.job.services import CacheKey
+from bot.runner.job.services import CacheKey, JobServices
 from bot.runner.job.variables import JobVariables
 from bot.runner.logs.job_log import JobLog
 from bot.runner.transfers import archives, cache_keys
@@ -94,6 +94,14 @@ class WorkspaceTransfers:
                 del self._caches[-1], self._missed[missed:]
                 return
             self._hits.append(hit)
+
+    async def has_outdated_cache(self, services: JobServices) -> bool:
+        """Whether a cache that `restore-keys` stood in for has been saved since."""
+        with suppress(JobError):  # What was restored will do.
+            for cache in self._missed:
+                if await services.find_cache(cache.stored_paths, [cache.key]) == cache.key:
+                    return True
+        return False
 
     @property
     def has_caches_to_save(self) -> bool:
