@@ -1,4 +1,4 @@
-"""One side of a job: its checkout, its tool cache, and the executor that runs its steps."""
+"""One side of a job: its checkout, and the executor that runs its steps."""
 
 from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
@@ -14,7 +14,6 @@ from bot.pipeline import value_rules
 from bot.pipeline.container import image_name, written_part
 from bot.pipeline.spec import ContainerSpec, Spec
 from bot.protocol import Side
-from bot.runner import files
 from bot.runner.benchmark.side_executors import (
     HostSideExecutor,
     ReadOnlySideExecutor,
@@ -22,7 +21,7 @@ from bot.runner.benchmark.side_executors import (
     VolumeSideExecutor,
 )
 from bot.runner.errors import JobError, MachineError
-from bot.runner.executors.base import Executor, JobFolders
+from bot.runner.executors.base import Executor
 from bot.runner.executors.docker.client import DockerClient
 from bot.runner.executors.docker.container import CONTAINER_FOLDERS
 from bot.runner.executors.docker.executor import DockerExecutor
@@ -35,11 +34,11 @@ from bot.runner.git.checkout import update_submodules
 from bot.runner.gpus.isolation import ContainerGpuAccess, host_variables
 from bot.runner.job import known_ahead
 from bot.runner.job.context import JobContext
+from bot.runner.job.folders import MountedSideFolders, SideFolders
 from bot.runner.job.junit import JUnitReports
 from bot.runner.job.steps import StepRunner
 from bot.runner.job.variables import JobVariables, checked
 from bot.runner.logs.job_log import JobLog
-from bot.runner.machine.tool_cache import ToolCache
 from bot.runner.transfers import restored_paths
 from bot.runner.transfers.artifacts_and_caches import WorkspaceTransfers
 
@@ -67,25 +66,31 @@ class JobEnvironment:
         self.job_log = job_log
         runtime = context.machine.container_runtime
         self.shared_container = runtime if isinstance(runtime, RunningContainer) else None
-        self._mounted = self.shared_container and self.shared_container.mounted(int(folder.name))
-        self.workspace = self._mounted.workspace if self._mounted else folder / "workspace"
-        self.scratch = folder / "scratch"
-        """For the runner alone: no container sees it."""
+        self._folders = (
+            MountedSideFolders(context, side, folder, runtime.mounted(int(folder.name)))
+            if isinstance(runtime, RunningContainer)
+            else SideFolders(context, side, folder)
+        )
         self.steps: StepRunner | None = None
         self.reports: JUnitReports | None = None
         self.is_benchmark_side = False
         self.side_executor: SideExecutor | None = None
         self._options_used: ContainerOptions | None = None
         self._id = context.machine.new_job_id()
-        self._folder = folder
-        self._pool = context.machine.tool_caches(context.task.repository_id)
-        self._tool_cache: ToolCache | None = None
         self._executor: Executor | None = None
+
+    @property
+    def workspace(self) -> Path:
+        return self._folders.workspace
+
+    @property
+    def scratch(self) -> Path:
+        return self._folders.scratch
 
     async def prepare(self) -> None:
         """All that comes before the steps and needs no secret. It runs none of the job's code."""
         task = self.context.task
-        self._tool_cache = ToolCache(self._folder / "tool-cache")
+        self._folders.uses_pool = False
         await self._check_out(None)
         with suppress(JobError):  # The job's own try has its credentials, and its Dockerfile.
             declared, container = task.job.container, self._container()
@@ -103,24 +108,12 @@ class JobEnvironment:
 
     def moved_to(self, folder: Path) -> None:
         """After `destroy`, when the side's folder has been renamed. It can then only save."""
-        self.workspace = self.workspace if self._mounted else folder / "workspace"
-        self.scratch = folder / "scratch"
+        self._folders.root = folder
         self.variables.actual = replace(self.variables.actual, workspace=self.workspace)
         self.transfers.move(self.context, self.job_log, self.variables, self.scratch)
 
     async def _check_out(self, prepared: PreparedWorkspace | None) -> None:
-        if mounted := self._mounted:
-            for folder in (mounted.workspace, mounted.temp, mounted.steps):
-                await in_thread(files.empty, folder)
-        elif self._tool_cache:
-            for name in ("workspace", "temp", "steps", "own"):
-                await in_thread(files.remove, self._folder / name)
-        self._tool_cache = self._tool_cache or self._take_tool_cache()
-        await in_thread(self._tool_cache.clear_if_dirty)
-        temp, steps = self._folder / "temp", self._folder / "steps"
-        actual = mounted or JobFolders(self.workspace, temp, steps, self._tool_cache.folder)
-        for folder in (*astuple(actual), self.scratch):
-            folder.mkdir(parents=True, exist_ok=True)
+        actual = await self._folders.make_empty()
         if prepared:
             prepared.path.rename(self.workspace)
             self.job_log.info("\n".join(["Prepared while the job was queued.", *prepared.log]))
@@ -140,7 +133,7 @@ class JobEnvironment:
 
     async def run_steps(self) -> None:
         """Restores artifacts and caches, starts the container if any, and runs the steps."""
-        assert self._tool_cache
+        assert self._folders.tool_cache
         container = self._container()
         image = await self._image(container, self.job_log) if container else ""
         await self.transfers.restore_artifacts(self.side.artifacts)
@@ -160,7 +153,7 @@ class JobEnvironment:
         context, variables, job_log = self.context, self.variables, self.job_log
         if (paths := context.job.junit) and self.side.name == "head":
             self.reports = await in_thread(JUnitReports, variables, paths, job_log.masker.mask)
-        self.steps = StepRunner(context, job_log, variables, executor, self._tool_cache)
+        self.steps = StepRunner(context, job_log, variables, executor, self._folders.tool_cache)
         await self.steps.run_all()
 
     async def stop(self) -> None:
@@ -171,12 +164,7 @@ class JobEnvironment:
 
     async def destroy(self) -> None:
         await self.stop()
-        if cache := self._tool_cache:
-            self._tool_cache = None
-            try:
-                await in_thread(cache.clear_if_dirty)
-            finally:
-                self._pool.release(cache)
+        await self._folders.release()
 
     @property
     def is_started(self) -> bool:
@@ -212,13 +200,6 @@ class JobEnvironment:
         if options.shared_volumes:
             return VolumeSideExecutor(executor, self.variables.seen, options.env)
         return SideExecutor(executor)
-
-    def _take_tool_cache(self) -> ToolCache:
-        if self._mounted:
-            return ToolCache(self._folder, self._mounted.tool_cache)
-        if self.context.task.fork:
-            return ToolCache(self._folder / "tool-cache")
-        return self._pool.acquire(f"{self.context.task.name}/{self.side.name}")
 
     async def _fetch(self) -> str:
         task, mirror, services = self.context.task, self.context.mirror, self.context.services
@@ -281,7 +262,7 @@ class JobEnvironment:
 
     def _on_host(self) -> HostExecutor:
         machine, gpus = self.context.machine, self.context.assignment.gpus
-        tag = f"{machine.process_tag}{self._folder.relative_to(machine.folder)}/"
+        tag = f"{machine.process_tag}{self._folders.root.relative_to(machine.folder)}/"
         flags = [f"--label={JOB_LABEL}={self._id}", *ContainerGpuAccess(gpus).flags()]
         env = {**host_variables(gpus), "FLOPGATE_DOCKER_FLAGS": " ".join(flags)}
         folders = astuple(self.variables.actual)
