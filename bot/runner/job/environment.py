@@ -103,7 +103,9 @@ class JobEnvironment:
             await self.transfers.restore_first_caches(caches)
 
     async def check_out(self, prepared: PreparedWorkspace | None = None) -> None:
-        with self.job_log.step(f"Check out {self.side.label} ({self.side.sha[:12]})"):
+        # The commit is not in the step's name, by which idle GPU time is added up.
+        with self.job_log.step(f"Check out {self.side.label}"):
+            self.job_log.info(f"Commit {self.side.sha}")
             await self._check_out(prepared)
 
     def moved_to(self, folder: Path) -> None:

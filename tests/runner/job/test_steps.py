@@ -179,7 +179,9 @@ async def test_steps_are_reported_with_their_place_in_the_log_and_without_secret
         secrets={"KEY": "first-secret"},
     )
 
-    _, *steps = attempt.result.steps
+    checkout, *steps = attempt.result.steps
+    assert checkout.name == "Check out topic"  # The same for every commit.
+    assert f"Commit {attempt.assignment.task.side.sha}" in attempt.lines
     assert [(step.name, step.outcome) for step in steps] == [
         ("Use *** and ***", "passed"),
         ("Try", "excused"),
