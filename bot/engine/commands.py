@@ -31,7 +31,7 @@ async def apply_command(
 ) -> LiveState:
     """Returns the live state with any labels that the command has added."""
     state = await load_run_state(context, live.pull, resolver)
-    if command.source == "operator":  # Its name is no GitHub login.
+    if command.source == "operator":  # The operation has checked its right.
         actor = Actor(command.actor, writes=True)
     else:
         actor = await resolver.actor(command.actor)

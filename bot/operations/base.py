@@ -44,6 +44,16 @@ class Operator:
     """Globs."""
 
     @property
+    def login(self) -> str:
+        """On GitHub. Only somebody who has signed in on a page is known to have one."""
+        return self.name if self.channel == "page" else ""
+
+    @property
+    def public_name(self) -> str:
+        """For checks and pages, where a token's or a shell user's name would pass for a login."""
+        return self.login or "an operator"
+
+    @property
     def is_limited(self) -> bool:
         return "*" not in self.repositories
 

@@ -19,7 +19,7 @@ from bot.operations.base import (
     find_repository,
 )
 from bot.operations.endpoints import operation
-from bot.operations.runs import AN_OPERATOR, find_run
+from bot.operations.runs import find_run
 from bot.operations.start import StartedRun, pipeline_of_ref
 from bot.pipeline.schema import PIPELINE_PATH, Pipeline
 from bot.pipeline.shards import without_shard
@@ -62,7 +62,7 @@ async def bisect_branch(
             spec=state.run.spec,
             run_id=state.run.id or None,
             origin=state.snapshot.subject,
-            started_by=AN_OPERATOR,
+            started_by=by.public_name,
         )
         async with services.store.transaction() as tx:
             await tx.bisections.lock_starts(repository_id)

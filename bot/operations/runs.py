@@ -28,8 +28,6 @@ from bot.store.queries.pages import PullNumber, RunFilter, RunRecord, ShaPrefix
 
 LAST_ID = 2**31 - 1
 MAX_LISTED_RUNS = 200
-AN_OPERATOR = "an operator"
-"""Checks and pages show it, where a name would pass for a GitHub login."""
 
 
 @operation("GET /runs", Role.READ)
@@ -67,7 +65,7 @@ async def cancel_run(server: Server, by: Operator, run_id: int) -> None:
     async with server.store.transaction() as tx:
         run = await _current_run(tx, by, run_id)
         if run.event is EventKind.BISECT:
-            reason = wording("cancelled_by", actor=AN_OPERATOR)
+            reason = wording("cancelled_by", actor=by.public_name)
             if not await tx.bisections.stop(run.subject_id, reason, server.clock()):
                 raise OperationError(f"The bisection of run {run_id} has ended.")
         else:
@@ -75,7 +73,7 @@ async def cancel_run(server: Server, by: Operator, run_id: int) -> None:
             going |= run.has_commands or any(job.state.pending for job in run.jobs)
             if (run.reports or run.jobs) and not going:
                 raise OperationError(f"Run {run_id} has no jobs left to cancel.")
-            await _give_command(tx, run, ["cancel-ci"], server.clock())
+            await _give_command(tx, by, run, ["cancel-ci"], server.clock())
         await audit(tx, by, "cancel-run", f"run {run_id}", run.head_sha, run.repository_id)
 
 
@@ -96,7 +94,8 @@ async def rerun_run(server: Server, by: Operator, run_id: int, jobs: Sequence[st
         names = [job.name for glob in jobs for job in _finished_jobs(run, glob)]
         if not (names or run.has_commands):
             _require_default_rerun(run)
-        await _give_command(tx, run, ["rerun", *names] if names else ["re-run"], server.clock())
+        words = ["rerun", *names] if names else ["re-run"]
+        await _give_command(tx, by, run, words, server.clock())
         what = " ".join(["rerun-run", *jobs])
         await audit(tx, by, what, f"run {run_id}", run.head_sha, run.repository_id)
 
@@ -146,12 +145,14 @@ def _finished_jobs(run: RunRecord, glob: str) -> list[JobSummary]:
     raise InvalidArgumentError("jobs", f"{glob} is no finished job. Those are: {names}")
 
 
-async def _give_command(tx: Transaction, run: RunRecord, words: list[str], now: float) -> None:
+async def _give_command(
+    tx: Transaction, by: Operator, run: RunRecord, words: list[str], now: float
+) -> None:
     """Stores it as a button's would be, for the subject's next reconcile to apply."""
     command = CommandEvent(
         key=f"operator:{uuid4().hex}",
         source="operator",
-        actor=AN_OPERATOR,
+        actor=by.public_name,
         words=words,
         stamped_at=now,
         received_at=now,

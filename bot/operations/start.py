@@ -90,7 +90,7 @@ async def _event(
         raise InvalidArgumentError("inputs", str(error)) from error
     if globs := unmatched(list(jobs), pipeline):
         raise InvalidArgumentError("jobs", f"{globs[0]} matches none of {', '.join(pipeline.jobs)}")
-    return RefEvent(branch=ref, sha=sha, inputs=given, jobs=list(jobs) or None)
+    return RefEvent(branch=ref, sha=sha, actor=by.login, inputs=given, jobs=list(jobs) or None)
 
 
 async def pipeline_of_ref(

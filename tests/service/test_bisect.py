@@ -435,7 +435,8 @@ async def test_a_button_bisects_the_default_branch_and_no_commit_outside_it(repo
             "bisected already"
             in (await post(writer, f"{project}/bisect", csrf=csrf, job="test"))[1]
         )
-        assert "Cancel bisection" in (await writer.get("/runs/4"))[1]
+        _, started = await writer.get("/runs/4")
+        assert ("Cancel bisection" in started, ", for writer." in started) == (True, True)
         repo.release()
         await repo.until(lambda: writer.get("/runs/4"), lambda page: named(page[1]) == [bad])
         assert "has ended" in (await post(writer, "/runs/4/cancel", csrf=csrf))[1]

@@ -138,7 +138,7 @@ async def test_from_a_red_check_to_the_assertion_and_back_to_green(repo):
         await button("Start the run").click()
         await repo.noted("b200 false <é&>")
         await tab.reload()
-        await look(tab, "started-run")
+        assert " by writer · " in await look(tab, "started-run")
         await button("Cancel run").click()
         head = await repo.git("rev-parse", "HEAD")
         await repo.check(head, "cancelled", name="flopgate (manual)")

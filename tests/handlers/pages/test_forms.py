@@ -76,7 +76,7 @@ async def test_only_a_writers_own_form_changes_anything(idle_repo):
 
         own = {"Origin": home, "Sec-Fetch-Site": "same-origin"}
         assert await post(writer, CANCEL, own, csrf=csrf) == (303, f"{home}/runs/1")
-        await pr.check("cancelled")
+        await pr.check("cancelled", says="Cancelled by writer")
 
         controls.revoke_authorizations(repo.github)
         await refused(401, "ended your sign-in", writer, csrf=csrf)
