@@ -142,6 +142,8 @@ class _LocalRun:
                 f"To run it without, add --simulated-gpus {count}."
             )
         click.secho(f"== {task.name}", bold=True)
+        if task.job.nodes > 1:
+            click.echo(f"It asks for {task.job.nodes} nodes, and runs on this one alone.", err=True)
         named = task.secret_names
         assignment = Assignment(
             attempt_id=attempt_id,

@@ -137,3 +137,10 @@ def test_a_shards_name_runs_all_of_the_jobs_tests_at_once(tree):
 
     assert result.exit_code == 0
     assert [line for line in result.output.splitlines() if line[:3] == "ran"] == ["ran 1 2 3"]
+
+
+def test_a_job_of_several_nodes_is_told_that_it_has_one(tree):
+    result = run_job(tree, pipeline(job("test", "true", nodes=2)), "test")
+
+    assert result.exit_code == 0
+    assert "It asks for 2 nodes, and runs on this one alone." in result.stderr
