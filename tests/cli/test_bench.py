@@ -1,14 +1,17 @@
 """`flopgate bench`, in a checkout with no pipeline file."""
 
+import asyncio
 import json
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from bot.runner.benchmark import flopgate_bench
 from tests.runner.repository import Repository
-from tests.support.processes import flopgate_in_thread
+from tests.support.processes import FLOPGATE, flopgate_in_thread, running
 
 SCRIPT = """
 import time
@@ -181,3 +184,32 @@ async def test_too_few_rounds_to_judge_anything_are_no_pass(checkout):
     done = await bench("--max-rounds", "1", "--", sys.executable, "bench.py")
 
     assert (done.exit_code, "No case could be compared" in done.stderr) == (2, True), done.output
+
+
+@pytest.mark.slow
+@pytest.mark.long
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGINT, signal.SIGTERM])
+async def test_a_signal_ends_both_sides_and_leaves_no_copy(checkout, tmp_path, number):
+    sides = asyncio.Queue()
+    server = await asyncio.start_server(lambda *ends: sides.put_nowait(ends), "127.0.0.1", 0)
+    (checkout / "bench.py").write_text(
+        "import os, socket\n"
+        f"test = socket.create_connection({server.sockets[0].getsockname()})\n"
+        "test.sendall(os.getcwdb() + b'\\n')\n"
+        "test.recv(1)\n"
+    )
+    words = "bench", "--overlay", "bench.py", "--", sys.executable, "bench.py"
+    # A shell's background job, as in CI, inherits signals that are ignored.
+    default_signals = "/usr/bin/env", "--default-signal"
+
+    async with server, running(*default_signals, FLOPGATE, *words) as process:
+        connections = [await sides.get(), await sides.get()]
+        copies = {Path((await reader.readline()).decode().strip()) for reader, _ in connections}
+        assert [each.exists() for each in copies] == [True, True]
+        process.send_signal(number)
+
+        assert await process.wait() == 130
+        for reader, writer in connections:
+            assert await reader.read() == b""
+            writer.close()
+    assert not any(each.exists() for each in copies)
