@@ -10,7 +10,14 @@ from bot.protocol import Assignment, Gpu, GpuHealth, Health, Outcome, Result
 from bot.runner.agent.quiet import needs_quiet
 from bot.runner.gpus import discovery
 from bot.runner.gpus.driver import DriverError
-from bot.runner.gpus.probe import GpuStatus, ProbeResult, custom_probe_error, describe, probe_gpus
+from bot.runner.gpus.probe import (
+    GpuStatus,
+    ProbeResult,
+    custom_probe_error,
+    describe,
+    probe_gpus,
+    unready_gpus,
+)
 from bot.runner.machine.disk import DiskMonitor
 from bot.runner.machine.resources import MachineResources
 
@@ -147,7 +154,7 @@ class HealthMonitor:
         return [gpu for gpu in self.gpus if gpu.id in assigned]
 
     def _unready(self, gpus: list[Gpu]) -> list[Gpu]:
-        return [gpu for gpu in gpus if self._findings[gpu.id].state != "ready"]
+        return unready_gpus(gpus, self._findings)
 
 
 async def _read_once_released(gpus: list[Gpu], seconds: float) -> ProbeResult:

@@ -20,7 +20,7 @@ from bot.runner.config import RunnerConfig
 from bot.runner.errors import FolderInUseError, RunnerError
 from bot.runner.gpus.discovery import find_gpus, simulated_gpu
 from bot.runner.gpus.driver import DriverError
-from bot.runner.gpus.probe import describe, probe_gpus
+from bot.runner.gpus.probe import describe, probe_gpus, unready_gpus
 from bot.runner.machine.resources import MachineResources, open_machine
 
 
@@ -38,7 +38,7 @@ async def probe_once(settings: OneShotSettings) -> ProbedGpus:
         return ProbedGpus(gpus=[], problem=str(error))
     probe, command = await probe_gpus(gpus), settings.config.probe
     findings = (await probe.with_custom_probe(gpus, command) if command else probe).findings
-    unready = [gpu for gpu in gpus if findings[gpu.id].state != "ready"]
+    unready = unready_gpus(gpus, findings)
     return ProbedGpus(gpus=gpus, problem=describe(unready, findings) or None)
 
 

@@ -52,6 +52,10 @@ async def probe_gpus(gpus: list[Gpu]) -> ProbeResult:
     return ProbeResult({gpu.id: _status_of(readings.get(gpu.id)) for gpu in gpus})
 
 
+def unready_gpus(gpus: list[Gpu], findings: Mapping[str, GpuStatus]) -> list[Gpu]:
+    return [gpu for gpu in gpus if findings[gpu.id].state != "ready"]
+
+
 def describe(gpus: list[Gpu], findings: Mapping[str, GpuStatus], what: str = "is not ready") -> str:
     return " ".join(f"{gpu.name} ({gpu.id}) {what}. {findings[gpu.id].detail}" for gpu in gpus)
 

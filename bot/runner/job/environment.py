@@ -67,8 +67,10 @@ class JobEnvironment:
         runtime = context.machine.container_runtime
         self.shared_container = runtime if isinstance(runtime, RunningContainer) else None
         self._folders = (
-            MountedSideFolders(context, side, folder, runtime.mounted(int(folder.name)))
-            if isinstance(runtime, RunningContainer)
+            MountedSideFolders(
+                context, side, folder, self.shared_container.mounted(int(folder.name))
+            )
+            if self.shared_container
             else SideFolders(context, side, folder)
         )
         self.steps: StepRunner | None = None

@@ -35,9 +35,9 @@ class SideFolders:
     async def make_empty(self) -> JobFolders:
         """Deletes what an earlier checkout left. The tool cache keeps what can be trusted."""
         await self._clear()
-        cache = self.tool_cache = self.tool_cache or self._take_tool_cache()
-        await in_thread(cache.clear_if_dirty)
-        actual = self._layout(cache)
+        self.tool_cache = self.tool_cache or self._take_tool_cache()
+        await in_thread(self.tool_cache.clear_if_dirty)
+        actual = self._layout(self.tool_cache)
         for folder in (*astuple(actual), self.scratch):
             folder.mkdir(parents=True, exist_ok=True)
         return actual
@@ -54,7 +54,9 @@ class SideFolders:
         return JobFolders(self.workspace, self.root / "temp", self.root / "steps", cache.folder)
 
     async def _clear(self) -> None:
-        for name in ("workspace", "temp", "steps", "own") if self.tool_cache else ():
+        if not self.tool_cache:  # Nothing has been made yet.
+            return
+        for name in ("workspace", "temp", "steps", "own"):
             await in_thread(files.remove, self.root / name)
 
     def _take_tool_cache(self) -> ToolCache:

@@ -58,6 +58,7 @@ class JobState:
         metadata = self.job["metadata"]
         attempt_id, name = metadata["annotations"][ATTEMPT_ANNOTATION], metadata["name"]
         if end := next(self._ends(), None):
+            node = self.pod["spec"].get("nodeName") if self.pod else None
             return ClusterJob(
                 attempt_id=attempt_id,
                 name=name,
@@ -65,9 +66,7 @@ class JobState:
                 reason=end.reason,
                 outcome=Outcome.FAILED if end.is_jobs_fault else Outcome.MACHINE_FAULT,
                 declined=end.declined,
-                sick_node=self.pod["spec"].get("nodeName")
-                if self.pod and end.is_nodes_fault
-                else None,
+                sick_node=node if end.is_nodes_fault else None,
             )
         if self.pod and self.pod["status"].get("phase") == "Running":
             return ClusterJob(attempt_id=attempt_id, name=name, state="running")
