@@ -206,6 +206,8 @@ async def test_a_node_that_falls_silent_is_named(provisioner, cluster):
     repo = provisioner.repo
     pr = await provisioner.play(boxed("test", "hold"))
     await repo.noted("test")
+    # A step may run before the kubelet says so, and only a ready pod is marked as no longer ready.
+    await asyncio.to_thread(cluster.kubectl, "wait", "pods", "--all", "--for=condition=Ready")
 
     with cluster.cluster.silent_node():
         await pr.check(says="does not answer")
