@@ -48,6 +48,7 @@ async def metrics(request: web.Request) -> web.Response:
     states = Counter(
         "offline" if r.state == "offline" else g.state for r in runners for g in r.gpus
     )
+    states["busy"] += sum(runner.busy_in_cluster for runner in runners)
     each("gpus", "GPUs.", "state", {state: states[state] for state in GPU_STATES})
 
     left = {str(key): rate.limit * rate.share_left(now) for key, rate in rate_limits.items()}

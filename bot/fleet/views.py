@@ -51,6 +51,8 @@ class RunnerView(Value):
     jobs: list[RunningJobView]
     cluster: str | None = None
     """`Slurm` or `Kubernetes`. Its GPUs are not listed."""
+    busy_in_cluster: int = 0
+    """How many GPUs its jobs hold there, on all their nodes."""
 
     def part_of(self, readable: dict[int, Repository]) -> Self:
         """Its globs could name a private repository, so they give way to what they match."""
@@ -232,8 +234,11 @@ def _runner_view(
     problem = runner.drained or runner.health.problem or (offer and offer.actions_problem)
     avoided = runner.avoided_at(now).items()
     nodes = " ".join(wording("avoided_node", name=name, node=node) for name, node in avoided)
+    cluster = offer.cluster.name if offer and offer.cluster else None
+    held_count = sum(len(held[each.id]) * each.resources.nodes for each in active_attempts)
     return RunnerView(
-        cluster=offer.cluster.name if offer and offer.cluster else None,
+        cluster=cluster,
+        busy_in_cluster=held_count if cluster else 0,
         name=runner.name,
         state=state,
         reason=problem or nodes,

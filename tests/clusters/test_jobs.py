@@ -8,6 +8,7 @@ from sqlalchemy import select
 from bot.fleet.views import usage_view
 from bot.store.tables import attempts
 from tests.service.pipelines import CHANGE, job, log_url, pipeline, states
+from tests.service.test_operations import metrics_of
 from tests.support.kubernetes_images import SHELL_IMAGE
 
 pytestmark = pytest.mark.slow
@@ -109,6 +110,7 @@ async def test_a_preempted_job_runs_again_though_its_step_exits_with_0(provision
     await repo.noted("test")
     fleet = await repo.page(f"{repo.access.bot_url}/fleet")
     assert "<b>1</b>GPUs busy" in fleet
+    assert (await metrics_of(repo))["flopgate_gpus busy"] == 1
 
     cluster.preempt()
 

@@ -41,6 +41,18 @@ async def test_labels_gpus_and_nodes_become_slurms_own_request(provisioner):
     assert {each.job: each.gpu_count for each in await stored_attempts(repo)}["wide"] == 2
 
 
+async def test_the_gpus_of_every_node_count_as_busy_until_the_job_ends(provisioner):
+    repo = provisioner.repo
+    pr = await provisioner.play(job("wide", "hold", nodes=2, gpus=1))
+    await repo.noted("wide")
+
+    assert "<b>2</b>GPUs busy" in await repo.page(f"{repo.access.bot_url}/fleet")
+
+    repo.release()
+    await pr.check("success")
+    assert (await provisioner.view()).busy_in_cluster == 0
+
+
 async def test_a_node_whose_gpu_is_sick_is_avoided_and_costs_no_retry(provisioner):
     repo = provisioner.repo
     test = job("test", "note $SLURMD_NODENAME", gpus=1, needs="[build]")
