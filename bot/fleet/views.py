@@ -235,7 +235,7 @@ def _runner_view(
     avoided = runner.avoided_at(now).items()
     nodes = " ".join(wording("avoided_node", name=name, node=node) for name, node in avoided)
     cluster = offer.cluster.name if offer and offer.cluster else None
-    held_count = sum(len(held[each.id]) * each.resources.nodes for each in active_attempts)
+    held_count = sum(each.gpu_count for each in active_attempts if held[each.id])
     return RunnerView(
         cluster=cluster,
         busy_in_cluster=held_count if cluster else 0,

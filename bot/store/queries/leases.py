@@ -22,6 +22,8 @@ class ActiveAttempt(Value):
     estimate: str | None
     estimate_at: float
     gpus: list[Gpu]
+    gpu_count: int
+    """On all its nodes, whereas `gpus` are those of the first."""
     started_at: float
     """When it was queued, as long as it is pending."""
     released_at: float | None
@@ -37,7 +39,7 @@ class LeasedAttempt(Attempt):
 
 class Leases(Queries):
     async def active_attempts(self, runner: str | None = None) -> list[ActiveAttempt]:
-        own = attempts.c["id", "run_id", "job", "runner", "node", "phase", "gpus"]
+        own = attempts.c["id", "run_id", "job", "runner", "node", "phase", "gpus", "gpu_count"]
         times = attempts.c["released_at", "expected_seconds", "estimate", "estimate_at"]
         since = func.coalesce(attempts.c.started_at, attempts.c.created_at).label("started_at")
         found = select(*own, *times, since, *resource_requests.c["resources", "repository_id"])
