@@ -46,6 +46,7 @@ RUN_SECONDS = 0.025
 TURN_SECONDS = 0.002
 TURNS = 6
 PASSES = 2
+STARTED_AHEAD = 3
 HOLD_CYCLES_PER_SECOND = 4e9
 """Twice the GPU's clock, so that a hold outlasts the launches that it waits for."""
 
@@ -168,7 +169,7 @@ class Process:
 
 def fresh_processes(count: int) -> Iterator[list[Process]]:
     """The next ones import PyTorch meanwhile, which saves time and does not touch the GPU."""
-    waiting = deque([[Process() for _ in range(count)]])
+    waiting = deque([Process() for _ in range(count)] for _ in range(STARTED_AHEAD))
     try:
         while True:
             waiting.append([Process() for _ in range(count)])

@@ -1,7 +1,7 @@
 """Has `/bisect` find, through the sandbox, the one commit of eight that slowed a kernel.
 
-The kernel is the rms_norm of examples/triton/. That needs an NVIDIA GPU, and a `python3` with
-PyTorch, Triton and pytest. With --cpu it is the demo's matmul, in plain Python.
+The kernel is the rms_norm of examples/triton/, interleaved. That needs an NVIDIA GPU, and a
+`python3` with PyTorch, Triton and pytest. With --cpu it is the demo's matmul, in plain Python.
 
     python -m benchmarks.triton_bisect
 """
@@ -19,6 +19,7 @@ from bot.cli.process import log_to_stderr
 from bot.devtools import sandbox
 from bot.devtools.sandbox.client import files_under, open_project
 from bot.devtools.sandbox.environment import open_sandbox
+from bot.pipeline.schema import PIPELINE_PATH
 from bot.runner.gpus.discovery import discover
 
 COMMITS, SLOWED = 8, 6
@@ -30,6 +31,7 @@ def _project(on_cpu: bool) -> tuple[dict[str, bytes], str, bytes]:
     if on_cpu:
         return files_under(DEMO / "main"), "matmul.py", (DEMO / "fixed/matmul.py").read_bytes()
     files = files_under(EXAMPLE)
+    files[PIPELINE_PATH] += b"      interleave: true\n"
     return (
         files,
         "kernels.py",

@@ -19,7 +19,7 @@ from bot.cli.common import BadInputError, json_option
 from bot.cli.process import log_to_stderr, run_until_signalled
 from bot.cli.results import print_comparison, threshold_from, validated
 from bot.model import Attempt, Commit, Phase
-from bot.pipeline.spec import BenchmarkSpec, DefaultsSpec, JobSpec, StepSpec
+from bot.pipeline.spec import MAX_PAIRS_AT_ONCE, BenchmarkSpec, DefaultsSpec, JobSpec, StepSpec
 from bot.policy.benchmark_tables import BenchmarkTable
 from bot.protocol import Assignment, BaselineReport, Gpu, Outcome, Side, Task
 from bot.render import render
@@ -33,7 +33,8 @@ OUTPUT_FILE = ".flopgate-output"
 TIMEOUT_SECONDS = 86_400
 USUAL_ROUNDS = 4
 INTERRUPTED = 130
-_STARTED = re.compile(rb"(?:Benchmark, (?:round|pair) (\d+)|Profile), (?:head|base)")
+_PROGRESS = re.compile(rb"(?:Benchmark, round (\d+)|Profile), head|Pair (\d+) is timed")
+_TIMED_CALL = re.compile(rb"do_bench|flopgate_bench")
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -51,6 +52,11 @@ _STARTED = re.compile(rb"(?:Benchmark, (?:round|pair) (\d+)|Profile), (?:head|ba
 )
 @click.option(
     "--separate", is_flag=True, help="Run one process after the other, not both by turns."
+)
+@click.option(
+    "--pairs-at-once",
+    type=click.IntRange(1, MAX_PAIRS_AT_ONCE),
+    help="How many pairs of processes start together.  [default: up to 4 of a Python script]",
 )
 @click.option(
     "--threshold",
@@ -123,6 +129,7 @@ def _benchmark(
     results: tuple[str, ...],
     overlay: tuple[str, ...],
     separate: bool,
+    pairs_at_once: int | None,
     thresholds: tuple[str, ...],
     max_rounds: int,
 ) -> BenchmarkSpec:
@@ -141,6 +148,8 @@ def _benchmark(
     ]
     for name in new:
         click.echo(f"{commit.label} has no {name}, so it is given this one.", err=True)
+    if results and not pairs_at_once and not _may_time_calls(checkout.root, files):
+        pairs_at_once = 1  # Or all of them would run to their end before that is found out.
     redirect = f" > {OUTPUT_FILE}" if "-" in results else ""
     return BenchmarkSpec(
         run=_literal(shlex.join(words) + redirect),
@@ -148,9 +157,16 @@ def _benchmark(
         results=[inside(OUTPUT_FILE if each == "-" else each) for each in results],
         overlay=[*map(inside, overlay), *new],
         interleave=not separate,
+        pairs_at_once=pairs_at_once,
         thresholds=validated(Rules, thresholds=[*map(threshold_from, thresholds)]).thresholds,
         max_rounds=max_rounds,
     )
+
+
+def _may_time_calls(root: Path, names: list[str]) -> bool:
+    """Whether one of these scripts, or a module beside it, names `do_bench` or the helper."""
+    modules = (each for name in names for each in (root / name).parent.glob("*.py"))
+    return any(each.is_file() and _TIMED_CALL.search(each.read_bytes()) for each in modules)
 
 
 def _assignment(
@@ -209,11 +225,11 @@ def _show_output(data: bytes) -> None:
 
 
 class _ProgressBar:
-    """Counts the processes that the job's log announces. Nobody knows their number beforehand."""
+    """Counts the rounds that the job's log announces. Nobody knows their number beforehand."""
 
     def __init__(self, stack: ExitStack) -> None:
         bar = click.progressbar(
-            length=2 * USUAL_ROUNDS,
+            length=USUAL_ROUNDS + 1,
             label="Measuring",
             file=sys.stderr,
             show_eta=False,
@@ -224,9 +240,10 @@ class _ProgressBar:
         stack.callback(lambda: self._bar.update(self._bar.length - self._bar.pos, "done"))
 
     def follow(self, data: bytes) -> None:
-        for found in _STARTED.finditer(data):
-            self._bar.length = max(self._bar.length, self._bar.pos + 3)
-            self._bar.update(1, f"round {int(found[1])}" if found[1] else "profiling")
+        for found in _PROGRESS.finditer(data):
+            self._bar.length = max(self._bar.length, self._bar.pos + 2)
+            number = found[1] or found[2]
+            self._bar.update(1, f"round {int(number)}" if number else "profiling")
 
 
 def _add_to_summary(summary: Path, report: BaselineReport, gpus: list[Gpu]) -> None:

@@ -31,6 +31,7 @@ from bot.pipeline.fields import (
     expecting,
     shorthand,
 )
+from bot.pipeline.spec import MAX_PAIRS_AT_ONCE
 from bot.results import ReadOptions, Rules, Threshold
 
 _WORKFLOW_FILE = NameRule(
@@ -174,6 +175,11 @@ _WrittenBaseline = Annotated[
     expecting("`base`, `latest-tag`, `{latest-tag: PATTERN}` or `{ref: NAME}`"),
     WithJsonSchema({"anyOf": [{"enum": ["base", "latest-tag"]}, _BASELINE_WITH_VALUE]}),
 ]
+_PairCount = Annotated[
+    int,
+    Field(ge=1, le=MAX_PAIRS_AT_ONCE),
+    expecting(f"a whole number from 1 to {MAX_PAIRS_AT_ONCE}"),
+]
 
 
 class Benchmark(RunDefaults):
@@ -183,6 +189,8 @@ class Benchmark(RunDefaults):
     """The files that `run` writes. Without any, its calls of `measure` or `do_bench` are judged."""
     interleave: Flag = False
     """Base and head run at once, and take turns at each timed call."""
+    pairs_at_once: _PairCount | None = None
+    """How many interleaved pairs start together. By default, up to 4 of one Python command."""
     against: OneOrMore[_WrittenBaseline] = Field(
         default_factory=lambda: [Baseline(kind="base", value="")]
     )

@@ -13,6 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from bot.pipeline.expressions.analysis import leaves
 from bot.results import ReadOptions, Threshold
 
+MAX_PAIRS_AT_ONCE = 8
+
 JobCapability = Literal[
     "artifacts.if-no-files-found",
     "artifacts.when",
@@ -113,6 +115,7 @@ class BenchmarkSpec(ScriptSpec):
     run: str = ""
     results: list[str]
     interleave: bool = False
+    pairs_at_once: int | None = None
     overlay: list[str] = Field(default_factory=list)
     read: ReadOptions = ReadOptions()
     thresholds: list[Threshold] = Field(default_factory=list)

@@ -50,6 +50,8 @@ BENCHMARK = "benchmark:\n  run: make\n  results: out.json\n"
         ("artifacts: ${{ runner.temp }}/a #!", "outside the checkout"),
         ("cache: {path: ~/.cache, key: k} #!", "outside the checkout"),
         ("junit: a/../../b.xml #!", "outside the checkout"),
+        (BENCHMARK + "  pairs-at-once: 2 #!", "is for `interleave: true`"),
+        (BENCHMARK + "  interleave: true\n  pairs-at-once: 0 #!", "from 1 to 8"),
         (BENCHMARK + "  overlay: ../a #!", "outside the checkout"),
         (BENCHMARK + "  against: [{ref: }] #!", "`{ref: NAME}`"),
         (BENCHMARK + "  against: [ref] #!", "`{ref: NAME}`"),

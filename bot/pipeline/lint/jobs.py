@@ -86,6 +86,10 @@ def _on_a_runner(job: Job, subject: str, at: Location) -> Iterator[Mistake]:
     if job.benchmark and not job.benchmark.run.strip():
         message = "`benchmark` needs `run`. Add the command that measures once."
         yield Mistake((*at, "benchmark", "run"), message, relies_on=(*at, "benchmark", "run"))
+    if job.benchmark and job.benchmark.pairs_at_once and not job.benchmark.interleave:
+        message = "`pairs-at-once` is for `interleave: true`. Remove it, or write that."
+        where = (*at, "benchmark", "pairs-at-once")
+        yield Mistake(where, message, relies_on=(*at, "benchmark", "interleave"))
     if job.rerun_test and not job.steps:
         message = "`rerun-test` takes the place of the last step, and there is none. Remove it."
         yield Mistake((*at, "rerun-test"), message, relies_on=(*at, "steps"))

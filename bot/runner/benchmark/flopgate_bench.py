@@ -62,6 +62,7 @@ class _Timer:
         self._torch: Any = None
         self._graph: Any = None
         self._calls, self._host_seconds = 1, 0.0
+        self._threads: list[int] = []
 
     @property
     def launch(self) -> float | None:
@@ -96,13 +97,14 @@ class _Timer:
         elif self._torch:
             self._calls = min(max(self._calls, 3 if seconds < BURST_SECONDS else 1), 12)
             _gpu_helpers(self._torch, self._torch.cuda.current_device())
+            self._threads = [0, *_autograd_threads()] if sys.platform == "linux" else []
         self.bursts = 4 if seconds > 0.05 else 8 if self._torch else 24
 
     def burst(self, cpu: int | None = None) -> None:
         if self._graph:
             self._replay()
         elif self._torch:
-            allowed = _pin(cpu)
+            allowed = _pin(self._threads, cpu)
             try:
                 self._burst_on_gpu()
             finally:
@@ -214,11 +216,10 @@ def _release_buffers() -> None:
         _helpers[device] = None, speed
 
 
-def _pin(cpu: int | None) -> dict[int, set[int]]:
+def _pin(threads: list[int], cpu: int | None) -> dict[int, set[int]]:
     """Puts the threads that launch on one core, since cores differ. Returns how to undo it."""
-    if cpu is None or not hasattr(os, "sched_setaffinity"):
+    if cpu is None or not threads:
         return {}
-    threads = [0, *_autograd_threads()]
     allowed = sorted(os.sched_getaffinity(0))
     _set_affinity({thread: {allowed[cpu % len(allowed)]} for thread in threads})
     return {thread: set(allowed) for thread in threads}
@@ -460,6 +461,10 @@ def _words(name: str, value: Any, depth: int) -> list[str]:
     return [word for field in fields for word in _words(field, getattr(value, field), 0)]
 
 
+_real_path = functools.lru_cache(maxsize=None)(os.path.realpath)
+"""PyTorch alone imports thousands of modules."""
+
+
 class _ImportHook:
     """Wraps Triton's timing functions, and imports from this checkout in place of another."""
 
@@ -488,7 +493,7 @@ class _ImportHook:
         folder = os.path.dirname(spec.origin)  # noqa: PTH120
         if spec.submodule_search_locations is not None:
             folder = os.path.dirname(folder)  # noqa: PTH120
-        folder = f"{os.path.realpath(folder)}/"
+        folder = f"{_real_path(folder)}/"
         other = next((each for each in self._others if folder.startswith(each)), None)
         if other is None or folder.startswith(self._own):
             return spec

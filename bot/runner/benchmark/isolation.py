@@ -43,6 +43,8 @@ class _Side:
     was_set_up: bool = False
     was_measured: bool = False
     was_paired: bool = False
+    first_paired_ns: int = 0
+    """What a pair wrote before it failed counts too."""
     is_stopped: bool = False
 
     @property
@@ -125,6 +127,8 @@ class SideIsolation:
                 "each side's steps replace a file, image or container of the other's"
             )
         await self._start_watching()
+        for side in sides:
+            side.first_paired_ns = side.first_paired_ns or self._since_ns
         yield partial(in_thread, self._require_no_server, sides)
         for side in sides:
             if not side.was_paired:
@@ -152,7 +156,7 @@ class SideIsolation:
     async def _require_no_shared_code(self, side: _Side) -> None:
         """Nobody can tell which side wrote a shared file while both ran, or which one used it."""
         writes = replace(side.files, written={})
-        await self._scan_files(replace(side, files=writes))
+        await self._scan_files(replace(side, files=writes), side.first_paired_ns)
         if path := await in_thread(writes.code):
             side.files.written |= writes.written  # For `check_first_round`.
             raise InterleavingError(f"both would use {path}")
@@ -252,13 +256,13 @@ class SideIsolation:
                         "does not see. In `run`, use the `python` that is on the PATH."
                     )
 
-    async def _scan_files(self, side: _Side) -> None:
+    async def _scan_files(self, side: _Side, since_ns: int = 0) -> None:
         executor = side.job_env.side_executor
         if isinstance(executor, HostSideExecutor):
             roots = await in_thread(folders_to_watch, side.references, executor.venvs)
         else:
             roots = dict.fromkeys(await side.job_env.shared_folders(), True)
-        await in_thread(side.files.scan, roots, self._since_ns)
+        await in_thread(side.files.scan, roots, since_ns or self._since_ns)
 
     async def _needed_background(self, side: _Side) -> bool:
         assert side.job_env.side_executor

@@ -13,16 +13,18 @@ from bot.pipeline.spec import BenchmarkSpec
 from bot.protocol import BaselineReport
 from bot.results import Comparison, Measurement, Round, Rules, compare
 from bot.runner import files
+from bot.runner.benchmark.batches import Batch, batch_size
 from bot.runner.benchmark.causes import differences
 from bot.runner.benchmark.isolation import IsolationError, SideIsolation
 from bot.runner.benchmark.processes import BenchmarkProcesses
+from bot.runner.benchmark.results_files import ResultsFiles
 from bot.runner.benchmark.timed_calls import (
     LAUNCH_THRESHOLD,
     CallSources,
     Observation,
     unpairable_call,
 )
-from bot.runner.benchmark.timing import CallPlan, CallTask, InterleavingError
+from bot.runner.benchmark.timing import CallPlan, CallTask, InterleavingError, ProcessFailedError
 from bot.runner.errors import CancelledByServerError, JobError, MachineError
 from bot.runner.job.environment import JobEnvironment
 from bot.runner.transfers import archives
@@ -62,6 +64,8 @@ class BenchmarkSession:
     ) -> None:
         self._benchmark = benchmark
         self._interleaves = benchmark.interleave
+        self._batch_size = 1
+        self._end = math.inf
         self._note: str | None = None
         self._head = head
         self._baselines = [_Baseline(job_env, job_env.side.unavailable) for job_env in baselines]
@@ -84,13 +88,14 @@ class BenchmarkSession:
         for baseline in self._wanted():
             async with self._tolerating(baseline, "does not build"):
                 await self._isolation.set_up(baseline.job_env)
-        minutes = self._benchmark.max_minutes or math.inf
-        end = time.monotonic() + minutes * 60
-        try:
-            await self._run_rounds(end)
-        except InterleavingError as error:
-            await self._fall_back(error)
-            await self._run_rounds(end)
+        self._end = time.monotonic() + 60 * (self._benchmark.max_minutes or math.inf)
+        self._batch_size = min(batch_size(self._benchmark, self._head), self._benchmark.max_rounds)
+        while True:
+            try:
+                await self._run_rounds()
+                break
+            except InterleavingError as error:
+                await self._fall_back(error)
         for baseline in self._baselines:
             await self._find_causes(baseline)
         return [await self._report(baseline) for baseline in self._baselines]
@@ -104,26 +109,32 @@ class BenchmarkSession:
             noise=self._head.context.assignment.noise,
         )
 
-    async def _run_rounds(self, end: float) -> None:
+    async def _run_rounds(self) -> None:
         self._interleaves &= bool(self._wanted())
         number = 0
         while not number or self._wanted():
             started, number = time.monotonic(), number + 1
-            await (self._run_pairs(number) if self._interleaves else self._run_round(number))
+            await (self._run_batches() if self._interleaves else self._run_round(number))
             if number == 1:
-                patterns = self._head.variables.patterns(self._benchmark.results)
-                names = await in_thread(files.select, self._head.workspace, patterns)
+                names = await in_thread(ResultsFiles(self._benchmark, self._head).names)
                 await self._isolation.check_first_round(self.usable_baselines(), names)
-            has_time = self._has_time(time.monotonic() - started, end)
-            await self._judge(final=not has_time or number >= self._benchmark.max_rounds)
+            has_time = self._has_time(time.monotonic() - started)
+            for baseline in self._wanted():
+                await self._judge(baseline, final=not has_time)
 
     async def _fall_back(self, error: InterleavingError) -> None:
-        """What was measured by turns is dropped, since the two ways give different figures."""
-        self._note = (
-            f"The sides could not take turns, and ran separately: {str(error).rstrip('.')}."
-        )
-        self._head.job_log.report("notice", self._note)
-        self._interleaves, self.head_rounds = False, []
+        """From batches to single pairs, and from those to separate rounds.
+
+        What was measured is dropped, since it is in doubt or would give different figures.
+        """
+        cause = str(error).rstrip(".")
+        if self._batch_size > 1 and isinstance(error, ProcessFailedError):
+            self._head.job_log.info(f"The pairs now start one at a time, since {cause}.")
+        else:
+            self._note = f"The sides could not take turns, and ran separately: {cause}."
+            self._head.job_log.report("notice", self._note)
+            self._interleaves = False
+        self._batch_size, self.head_rounds = 1, []
         self._baselines = [_Baseline(each.job_env, each.unavailable) for each in self._baselines]
         await self._isolation.after_failed_pair()
 
@@ -133,9 +144,9 @@ class BenchmarkSession:
     def _wanted(self) -> list[_Baseline]:
         return [baseline for baseline in self._baselines if baseline.is_wanted]
 
-    def _has_time(self, round_seconds: float, end: float) -> bool:
+    def _has_time(self, round_seconds: float) -> bool:
         fits_the_job = round_seconds * ROUND_MARGIN < self._head.context.seconds_left
-        return fits_the_job and time.monotonic() + round_seconds < end
+        return fits_the_job and time.monotonic() + round_seconds < self._end
 
     async def _run_round(self, number: int) -> None:
         """Every other round runs backwards, so that a drifting machine favours no side."""
@@ -154,40 +165,59 @@ class BenchmarkSession:
         for baseline, base in zip(baselines, bases, strict=True):
             await self._add_round(baseline, {baseline.job_env: base, self._head: head}, None)
 
-    async def _run_pairs(self, number: int) -> None:
-        processes = self._processes(number, f"Benchmark, pair {number}")
+    async def _run_batches(self) -> None:
         for baseline in self._wanted():
-            cases = {*baseline.in_doubt} if baseline.sources else None
-            calls = baseline.sources.calls_behind(baseline.in_doubt) if baseline.sources else None
-            seen = await self._run_pair(processes, baseline, calls, "time")
-            if broken := [
-                e for each in seen.values() for e in each.from_files if e.problem and not e.skipped
-            ]:
-                raise InterleavingError(f"{broken[0].case} failed, perhaps for want of memory")
-            sources = await self._add_round(baseline, seen, cases)
-            if sources.timed_otherwise:
-                raise InterleavingError(f"the script times {sources.timed_otherwise[0]} by itself")
-            self.head_rounds.append(baseline.rounds[-1].head)
+            done = len(baseline.rounds)
+            numbers = range(done + 1, min(done + self._batch_size, self._benchmark.max_rounds) + 1)
+            rounds = [self._processes(number, f"Benchmark, pair {number}") for number in numbers]
+            async with self._batch(baseline, rounds) as batch:
+                while baseline.is_wanted:
+                    await self._time_pair(baseline, batch)
+                    if not (batch.pairs_left and self._has_time(batch.pair_seconds)):
+                        break
+                    await self._judge(baseline, final=False)
+                if batch.pairs_left:
+                    self._head.job_log.info("The pairs that still wait are not needed.")
+
+    @asynccontextmanager
+    async def _batch(
+        self, baseline: _Baseline, rounds: list[BenchmarkProcesses]
+    ) -> AsyncIterator[Batch]:
+        job_envs = [self._head, baseline.job_env]
+        async with (
+            self._isolation.measuring_together(job_envs) as on_meeting,
+            Batch.started(rounds, job_envs, on_meeting) as batch,
+        ):
+            yield batch
+
+    async def _time_pair(self, baseline: _Baseline, batch: Batch) -> None:
+        cases = {*baseline.in_doubt} if baseline.sources else None
+        calls = baseline.sources.calls_behind(baseline.in_doubt) if baseline.sources else None
+        seen = await self._run_pair(baseline, batch, calls, "time")
+        if broken := [
+            e for each in seen.values() for e in each.from_files if e.problem and not e.skipped
+        ]:
+            raise ProcessFailedError(f"{broken[0].case} failed, perhaps for want of memory")
+        sources = await self._add_round(baseline, seen, cases)
+        if sources.timed_otherwise:
+            raise InterleavingError(f"the script times {sources.timed_otherwise[0]} by itself")
+        if cases and self._batch_size > 1:  # A script may keep a file open that all of them share.
+            own = await in_thread(CallSources, seen[baseline.job_env], seen[self._head], True)
+            if mixed := sorted(cases.intersection(own.timed_otherwise)):
+                raise ProcessFailedError(f"the result of {mixed[0]} is not its own pair's")
+        self.head_rounds.append(baseline.rounds[-1].head)
+        self._head.job_log.info(f"Pair {len(baseline.rounds)} is timed.")
 
     async def _run_pair(
-        self,
-        processes: BenchmarkProcesses,
-        baseline: _Baseline,
-        calls: set[str] | None,
-        task: CallTask,
+        self, baseline: _Baseline, batch: Batch, calls: set[str] | None, task: CallTask
     ) -> dict[JobEnvironment, Observation]:
-        """Each side starts first by turns, and so gets the first of the GPU's memory."""
-        job_envs = [self._head, baseline.job_env][:: (-1) ** (processes.number - 1)]
         plans = {
             each: CallPlan(calls, baseline.first.get(each, Observation()), task)
-            for each in job_envs
+            for each in (self._head, baseline.job_env)
         }
         try:
-            async with (
-                asyncio.timeout(self._head.context.seconds_left * PAIR_TIME_SHARE),
-                self._isolation.measuring_together(job_envs) as on_meeting,
-            ):
-                return await processes.run_pair(plans, on_meeting)
+            async with asyncio.timeout(self._head.context.seconds_left * PAIR_TIME_SHARE):
+                return await batch.run_next(plans)
         except TimeoutError:
             raise InterleavingError("a pair took too much of the job's time") from None
 
@@ -208,9 +238,8 @@ class BenchmarkSession:
         baseline.rounds.append(baseline.sources.round_of(base, head, only))
         return baseline.sources
 
-    async def _judge(self, final: bool) -> None:
-        for each in self._wanted():
-            each.comparison = await in_thread(compare, each.rounds, self._rules, final=final)
+    async def _judge(self, baseline: _Baseline, final: bool) -> None:
+        baseline.comparison = await in_thread(compare, baseline.rounds, self._rules, final=final)
 
     async def _measure_baseline(
         self, processes: BenchmarkProcesses, baseline: _Baseline
@@ -258,7 +287,8 @@ class BenchmarkSession:
     ) -> dict[JobEnvironment, Observation]:
         processes = self._processes(len(baseline.rounds) + 1, "Profile")
         if self._interleaves:
-            return await self._run_pair(processes, baseline, calls, "profile")
+            async with self._batch(baseline, [processes]) as batch:
+                return await self._run_pair(baseline, batch, calls, "profile")
         seen = {}
         for job_env, earlier in baseline.first.items():
             async with self._isolation.measuring(job_env):

@@ -1,5 +1,6 @@
 """Executors that give a side its own Python, home, temporary folder and compile caches."""
 
+import asyncio
 import os
 import shutil
 import tempfile
@@ -35,6 +36,7 @@ class SideExecutor:
         self.search_path = inner.search_path
         self.saw_port_in_use = False
         self._inner = inner
+        self._setting_up = asyncio.Lock()
 
     async def start(self) -> None:
         await self._inner.start()
@@ -49,7 +51,8 @@ class SideExecutor:
             self.saw_port_in_use |= bool(ports.TAKEN.search(recent))
             output(data)
 
-        env = {**spec.env, **await self._own_variables(spec, output)}
+        async with self._setting_up:  # The steps of a batch come at once.
+            env = {**spec.env, **await self._own_variables(spec, output)}
         return await self._inner.run(replace(spec, env=env), watch)
 
     async def background(self) -> list[str]:

@@ -15,11 +15,15 @@ T = TypeVar("T")
 CallTask = Literal["time", "watch", "profile"]
 
 PATIENCE_SECONDS, PATIENCE_FACTOR = 30, 3
-"""One side waits for the other that long, and that many times as long as the pair has run."""
+"""One side waits for the other that long, and that many times as long as its batch has run."""
 
 
 class InterleavingError(Exception):
     """The sides cannot take turns. The message ends the sentence that says so."""
+
+
+class ProcessFailedError(InterleavingError):
+    """A process failed, hung or gave wrong results. Others in its batch may have caused that."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +76,10 @@ class SideProcess:
 class PairedProcess(SideProcess):
     """A side's process whose calls wait for the other side's."""
 
-    def __init__(self, label: str, plan: CallPlan) -> None:
-        super().__init__(label, plan)
+    def __init__(self, label: str) -> None:
+        super().__init__(label, CallPlan())
+        self.has_started = asyncio.Event()
+        """It has come to its first call, or has ended without one."""
         self.waiting: asyncio.Queue[Call | None] = asyncio.Queue()
         """None comes when the process has ended."""
         self.is_busy = False
@@ -83,17 +89,56 @@ class PairedProcess(SideProcess):
         self.overlapped |= self.is_busy
         self.is_busy = True
         self.waiting.put_nowait(call)
+        self.has_started.set()
         await call.closed.wait()
+
+    def end(self) -> None:
+        self.waiting.put_nowait(None)
+        self.has_started.set()
+
+    def require_one_call(self) -> None:
+        if self.overlapped:
+            raise InterleavingError("several processes or threads of a side time calls at once")
+
+
+class Patience:
+    """The time limit on a process that keeps others waiting."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+
+    async def for_one(self, side: PairedProcess, work: Awaitable[T]) -> T:
+        seconds = PATIENCE_SECONDS + PATIENCE_FACTOR * (time.monotonic() - self._started)
+        try:
+            return await within(work, seconds)
+        except TimeoutError:
+            side.require_one_call()
+            raise ProcessFailedError(
+                f"{side.label} kept the other waiting for {seconds:.0f} s"
+            ) from None
+
+    async def for_all(
+        self, sides: Sequence[PairedProcess], works: Sequence[Awaitable[T]]
+    ) -> list[T]:
+        """The limit applies once the first is done."""
+        tasks = [asyncio.ensure_future(work) for work in works]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            return [await self.for_one(*each) for each in zip(sides, tasks, strict=True)]
+        finally:
+            await uninterrupted(cancel(*tasks))
 
 
 class PairTimer:
     """Lets two processes take turns at each timed call. While one has its turn, the other waits."""
 
     def __init__(
-        self, sides: Sequence[PairedProcess], on_meeting: Callable[[], Awaitable[None]]
+        self,
+        sides: Sequence[PairedProcess],
+        on_meeting: Callable[[], Awaitable[None]],
+        patience: Patience,
     ) -> None:
-        self._sides, self._on_meeting = sides, on_meeting
-        self._started = time.monotonic()
+        self._sides, self._on_meeting, self._patience = sides, on_meeting, patience
         self._cpu = random.randrange(2**16)
 
     async def run(self) -> None:
@@ -107,7 +152,7 @@ class PairTimer:
             try:
                 await self._serve(met, count)
             except CallEndedError:
-                raise InterleavingError(f"a process failed in {met[0].name}") from None
+                raise ProcessFailedError(f"a process failed in {met[0].name}") from None
             finally:
                 for call in met:
                     call.closed.set()
@@ -134,7 +179,7 @@ class PairTimer:
             warmed = await self._both([call.order("warm-up") for call in calls])
             if profiles:
                 for side, call in turns:
-                    await self._patiently(side, side.profile(call))
+                    await self._patience.for_one(side, side.profile(call))
             else:
                 await self._take_turns(
                     turns[:: (-1) ** number], max(1, *(e.bursts for e in warmed))
@@ -145,34 +190,16 @@ class PairTimer:
             await self._both([side.skip(call) for side, call in turns])
             return
         for side, call in turns:
-            side.record(call, await self._patiently(side, call.order("finish")))
+            side.record(call, await self._patience.for_one(side, call.order("finish")))
 
     async def _take_turns(self, turns: list[tuple[PairedProcess, Call]], bursts: int) -> None:
         """In the order ab, ba, ab, so that a drift favours neither."""
         for burst in range(bursts):
             for side, call in turns[:: (-1) ** burst]:
-                self._require_one_call_each()
-                if (await self._patiently(side, call.order("burst", cpu=self._cpu))).waits:
+                for each in self._sides:
+                    each.require_one_call()
+                if (await self._patience.for_one(side, call.order("burst", cpu=self._cpu))).waits:
                     raise InterleavingError(f"{call.name} waits for the GPU, at {side.label}")
 
-    def _require_one_call_each(self) -> None:
-        if any(side.overlapped for side in self._sides):
-            raise InterleavingError("several processes or threads of a side time calls at once")
-
     async def _both(self, works: Sequence[Awaitable[T]]) -> list[T]:
-        tasks = [asyncio.ensure_future(work) for work in works]
-        try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            return [await self._patiently(s, t) for s, t in zip(self._sides, tasks, strict=True)]
-        finally:
-            await uninterrupted(cancel(*tasks))
-
-    async def _patiently(self, side: PairedProcess, work: Awaitable[T]) -> T:
-        seconds = PATIENCE_SECONDS + PATIENCE_FACTOR * (time.monotonic() - self._started)
-        try:
-            return await within(work, seconds)
-        except TimeoutError:
-            self._require_one_call_each()
-            raise InterleavingError(
-                f"{side.label} kept the other waiting for {seconds:.0f} s"
-            ) from None
+        return await self._patience.for_all(self._sides, works)

@@ -175,6 +175,10 @@ class JobEnvironment:
         return self._executor is not None
 
     @property
+    def has_memory_limit(self) -> bool:
+        return bool(self._options_used and self._options_used.host_config.get("mem_limit"))
+
+    @property
     def uses_host_ports(self) -> bool:
         if self.shared_container:
             return True

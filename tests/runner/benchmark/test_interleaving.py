@@ -66,7 +66,7 @@ def compare(rig, programs_but_python, monkeypatch):
         files = {"clock.py": CLOCK, "bench.py": script, "speed": "100", **TRITON}
         base = Side(name="base", label="main", sha=rig.repo.commit(files), fails=True)
         rig.repo.commit({"other": "1", **head})
-        job = {"benchmark": {"run": run, "interleave": True, **settings}}
+        job = {"benchmark": {"run": run, "interleave": True, "pairs-at-once": 1, **settings}}
         return await rig.run(*steps, job=job, baselines=[base])
 
     return compare
@@ -281,7 +281,8 @@ async def test_a_benchmark_with_no_file_and_no_call_fails(compare):
     assert (attempt.result.outcome, "timed nothing" in attempt.result.reason) == ("failed", True)
 
 
-async def test_the_sides_take_turns_from_their_own_containers(docker_rig, compare):
+@pytest.mark.parametrize("pairs", [1, 4])
+async def test_the_sides_take_turns_from_their_own_containers(docker_rig, compare, pairs):
     python = os.path.realpath(sys.executable)
     own = python if sys.base_prefix == "/usr" else sys.base_prefix  # The image has its own /usr.
     folders = [own, "/lib", "/lib64", "/usr/lib"]
@@ -294,7 +295,10 @@ async def test_the_sides_take_turns_from_their_own_containers(docker_rig, compar
         "env": {"TRACE": "/tmp/trace"},
     }
 
-    attempt = await compare(MEASURED, {"speed": "110"}, run=f"{python} bench.py")
+    attempt = await compare(
+        MEASURED, {"speed": "110"}, run=f"{python} bench.py", **{"pairs-at-once": pairs}
+    )
 
     assert verdicts(attempt) == {"steady": "unchanged", "kernel": "regressed"}
     assert report_of(attempt).comparison.interleaved
+    assert "one at a time" not in attempt.log
