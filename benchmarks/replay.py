@@ -4,6 +4,7 @@ import json
 import math
 import os
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import click
@@ -40,6 +41,7 @@ QUICK_SLOWED_TRIALS = 160
 @click.option("--seed", default=0, show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="Only Flopgate's figures, as JSON.")
 @click.option("--history", is_flag=True, help="Learn the noise on one half, and replay the other.")
+@click.option("--pairs-at-once", type=click.IntRange(min=1), default=1, help="As the job's key.")
 @click.option("--simulated", is_flag=True, help="Try the judge on simulated noise instead.")
 @click.option("--cut-short", is_flag=True, help="Let the judge's time end after a few rounds.")
 def main(
@@ -48,6 +50,7 @@ def main(
     seed: int,
     as_json: bool,
     history: bool,
+    pairs_at_once: int,
     simulated: bool,
     cut_short: bool,
 ) -> None:
@@ -64,10 +67,11 @@ def main(
         raise click.UsageError(f"{recording} is no recording: {error!r}") from error
     count = trials or TRIALS
     rules = {} if isinstance(runs, Lockstep) else dict(RULES)
-    rules["Flopgate"] = flopgate_for(runs)
+    judge = partial(flopgate_for, pairs_at_once=pairs_at_once)
+    rules["Flopgate"] = judge(runs)
     if history:
         noise, runs = split_history(runs, seed)
-        rules = {"no history": flopgate_for(runs), "history": flopgate_for(runs, noise=noise)}
+        rules = {"no history": judge(runs), "history": judge(runs, noise=noise)}
     if as_json:
         _print_json([*rules.values()][-1], runs, trials, seed)
     elif simulated:
@@ -78,7 +82,7 @@ def main(
     elif cut_short:
         _print_header("rounds that fit", CUT_SHORT_SLOWDOWNS)
         for time_for in range(1, 6):
-            cut = flopgate_for(runs, time_for)
+            cut = judge(runs, time_for)
             _print_row(str(time_for), score(cut, runs, count, CUT_SHORT_SLOWDOWNS, seed))
     else:
         _print_header("rule", SLOWDOWNS)

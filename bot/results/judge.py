@@ -17,8 +17,11 @@ UNCHANGED_WITHIN = math.log(1.05)
 """A case is called unchanged only if its interval rules out a change of this size."""
 COMPLETED_SHARE = 0.9
 """A base that completed less than this share of head's requests did other work."""
+PAIRS_FOR_NOISY_CASES = 4
+"""A fourth pair takes over a third off the interval of three."""
 _COMPARED: tuple[Verdict, ...] = ("improved", "unchanged", "inconclusive")
 _BY_THRESHOLD = "judged by its threshold alone"
+_TOO_NOISY = "too noisy to tell"
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,12 @@ def compare(
         for series, plan in zip(cases, plans, strict=True)
     ]
     found = list(zip(cases, judgements, strict=True))
-    in_doubt = [series for series, judgement in found if judgement.in_doubt and not last]
+    times_noisy = rules.interleaved and len(rounds) < PAIRS_FOR_NOISY_CASES <= rules.pairs_at_once
+    in_doubt = [
+        series
+        for (series, judgement), plan in zip(found, plans, strict=True)
+        if not last and (judgement.in_doubt or (times_noisy and _is_worth_a_pair(judgement, plan)))
+    ]
     comparison = Comparison(
         cases=[_case_result(series, judgement) for series, judgement in found],
         rounds=len(rounds),
@@ -62,6 +70,11 @@ def compare(
     if comparison.failed:
         return comparison
     return comparison.model_copy(update={"undecided": _undecided(cases, judgements)})
+
+
+def _is_worth_a_pair(judgement: _Judgement, plan: CasePlan) -> bool:
+    """Cases with a wide limit, such as launch times, would nearly always ask for it."""
+    return judgement.note == _TOO_NOISY and not plan.has_wide_limit
 
 
 def _cases_to_rerun(in_doubt: Sequence[Series], cases: Sequence[Series]) -> list[str]:
@@ -201,7 +214,7 @@ def _judge_pairs(pairs: Sequence[Pair], plan: CasePlan, *, last: bool) -> _Judge
     if verdict == "unchanged" and abs(estimate.loss) + estimate.margin <= bound:
         return found
     coarse = limits.resolution > UNCHANGED_WITHIN * centre.base
-    note = "rounded too coarsely to tell" if coarse else "too noisy to tell"
+    note = "rounded too coarsely to tell" if coarse else _TOO_NOISY
     return replace(found, verdict="inconclusive", note=note)
 
 

@@ -129,6 +129,9 @@ class Rules(_Options):
     interleaved: bool = Field(
         default=False, description="Each round is a pair of live processes that took turns."
     )
+    pairs_at_once: int = Field(
+        default=1, ge=1, description="How many pairs start together. A started one costs little."
+    )
     noise: list[CaseNoise] = Field(
         default=[], description="From earlier runs. It guides the rounds, and proves nothing."
     )

@@ -37,6 +37,7 @@ class CasePlan:
     peers: Sequence[Series]
     """The cases that share its part of the budget, itself included."""
     known_noise: float | None
+    has_wide_limit: bool
 
     def pursues_loss(self, pairs: Sequence[Pair], evidence: Evidence, limit: float) -> bool:
         """Whether more rounds could well prove a loss. The pairs are in order of their losses."""
@@ -130,7 +131,7 @@ def plan_cases(
     for series, own, key in zip(cases, limits, wide, strict=True):
         noise = known.get((series.case, series.metric))
         rivals = max(noisy[key], 1) - 0.6  # A case that is alone may ask on a slight hint.
-        plans.append(CasePlan(own, sampling[key], price * rivals, groups[key], noise))
+        plans.append(CasePlan(own, sampling[key], price * rivals, groups[key], noise, key))
     return plans
 
 

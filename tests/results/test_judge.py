@@ -617,3 +617,27 @@ class TestHistory:
         runs = [run(0.01), run(0.9), run(None), run(0.02), run(0.5, True), run(0.5, True)]
 
         assert usual_noise(runs) == known(0.02)
+
+
+IN_BATCHES = {"interleaved": True, "pairs_at_once": 4}
+
+
+@pytest.mark.parametrize(
+    ("rules", "rounds", "verdict"),
+    [
+        (IN_BATCHES, 4, "unchanged"),
+        (IN_BATCHES | {"max_rounds": 3}, 3, "inconclusive"),
+        (IN_BATCHES | {"pairs_at_once": 3}, 3, "inconclusive"),
+    ],
+)
+def test_a_fourth_pair_that_has_started_times_what_is_too_noisy_to_tell(rules, rounds, verdict):
+    comparison = settle(series([100], [102.5, 97.5, 100, 100]), **rules)
+
+    assert (comparison.rounds, verdicts(comparison)) == (rounds, [verdict])
+
+
+def test_a_noisy_case_gets_no_fifth_pair_and_one_with_a_wide_limit_no_fourth():
+    wide = [Threshold(percent=10)]
+
+    assert settle(series([100], [108, 92, 100, 100]), **IN_BATCHES).rounds == 4
+    assert settle(series([100], [108, 92, 100]), **IN_BATCHES, thresholds=wide).rounds == 3

@@ -130,6 +130,15 @@ def test_the_judge_meets_its_targets_on_pairs_that_took_turns():
     assert result.rounds <= 4
 
 
+@pytest.mark.slow
+def test_the_fourth_pair_of_a_batch_raises_no_false_alarms():
+    runs = load_recording(RECORDINGS / "h100_lockstep.csv")
+
+    result = score(flopgate_for(runs, pairs_at_once=4), runs, trials=100, slowdowns=())
+
+    assert (result.false_alarms <= 0.01, 4 <= result.rounds <= 5) == (True, True)
+
+
 @pytest.mark.parametrize("rounds", [3, 4, 5])
 def test_launch_bound_cases_do_not_fail_a_run_that_is_cut_short(rounds):
     runs = load_recording(RECORDINGS / "h200_liger.csv")

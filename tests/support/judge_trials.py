@@ -144,13 +144,17 @@ def flopgate(
 
 
 def flopgate_for(
-    runs: Sequence[Run], time_for: int = DEFAULT_MAX_ROUNDS, noise: Sequence[CaseNoise] = ()
+    runs: Sequence[Run],
+    time_for: int = DEFAULT_MAX_ROUNDS,
+    noise: Sequence[CaseNoise] = (),
+    pairs_at_once: int = 1,
 ) -> Rule:
     """The judge as a job that measures like this recording would use it."""
     interleaved = isinstance(runs, Lockstep)
     if interleaved:
         time_for = min(time_for, len(runs) // 2)
-    return partial(flopgate, time_for=time_for, rules=Rules(interleaved=interleaved, noise=noise))
+    rules = Rules(interleaved=interleaved, noise=noise, pairs_at_once=pairs_at_once)
+    return partial(flopgate, time_for=time_for, rules=rules)
 
 
 def settle(rounds: Rounds, time_for: int, rules: Rules) -> Comparison:

@@ -106,6 +106,7 @@ class BenchmarkSession:
             thresholds=[*self._benchmark.thresholds, LAUNCH_THRESHOLD],
             max_rounds=self._benchmark.max_rounds,
             interleaved=self._interleaves,
+            pairs_at_once=self._batch_size,
             noise=self._head.context.assignment.noise,
         )
 
