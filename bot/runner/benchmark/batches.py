@@ -1,7 +1,7 @@
 """Batches: pairs that start together, since most of a pair's time goes into Python's start.
 
 Each process waits at its first timed call. The pairs are then timed one after the other, each to
-its end, so no two of them compute or write their results at once.
+the end of its script, so no two of them compute or write their results at once.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import psutil
 
@@ -61,6 +62,7 @@ def _usable_cores() -> int:
 class _Pair:
     processes: BenchmarkProcesses
     sides: dict[JobEnvironment, PairedProcess]
+    tasks: list[asyncio.Task[None]]
 
 
 class Batch:
@@ -69,12 +71,14 @@ class Batch:
     It raises InterleavingError for any failure, which separate rounds then have to explain.
     """
 
-    def __init__(self, on_meeting: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, size: int, on_meeting: Callable[[], Awaitable[None]]) -> None:
         self.pair_seconds = 0.0
         """How long the last pair took, without its start."""
+        self._is_one_pair = size == 1
         self._on_meeting = on_meeting
         self._waiting: deque[_Pair] = deque()
-        self._tasks: list[asyncio.Task[None]] = []
+        self._timed: list[_Pair] = []
+        self._may_exit = asyncio.Event()
         self._patience = Patience()
         self._begun: dict[JobEnvironment, dict[str, bytes]] | None = None
         """The results files as they were when every process had come to its first call."""
@@ -88,14 +92,15 @@ class Batch:
         on_meeting: Callable[[], Awaitable[None]],
     ) -> AsyncIterator["Batch"]:
         """One pair for each round. Those that still wait at the end are stopped."""
-        batch, tuning = cls(on_meeting), asyncio.Lock()
+        batch, tuning = cls(len(rounds), on_meeting), asyncio.Lock()
         for each in job_envs:
             with _failure_of(each.side.name):
                 await rounds[0].clear_results(each)
         try:
             for processes in rounds:
-                batch._start(processes, job_envs, tuning, is_alone=len(rounds) == 1)
+                batch._start(processes, job_envs, tuning)
             yield batch
+            await batch._wait_for_exits()
         finally:
             await uninterrupted(cancel(*batch._tasks))
 
@@ -103,10 +108,14 @@ class Batch:
     def pairs_left(self) -> int:
         return len(self._waiting)
 
+    @property
+    def _tasks(self) -> list[asyncio.Task[None]]:
+        return [task for pair in (*self._timed, *self._waiting) for task in pair.tasks]
+
     async def run_next(
         self, plans: Mapping[JobEnvironment, CallPlan]
     ) -> dict[JobEnvironment, Observation]:
-        pair = self._waiting.popleft()
+        self._timed.append(pair := self._waiting.popleft())
         for job_env, side in pair.sides.items():
             side.plan = plans[job_env]
         await first_of(self._first_failure(), self._time(pair))
@@ -121,20 +130,48 @@ class Batch:
         processes: BenchmarkProcesses,
         job_envs: Sequence[JobEnvironment],
         tuning: asyncio.Lock,
-        is_alone: bool,
     ) -> None:
         async def run(job_env: JobEnvironment, side: PairedProcess) -> None:
             others = [each for each in job_envs if each is not job_env]
-            label = side.label if is_alone else f"{side.label} {processes.number}"
+            label = side.label if self._is_one_pair else f"{side.label} {processes.number}"
             with _failure_of(side.label):
-                await processes.run(job_env, side.hand_over, tuning, beside=others, label=label)
+                await processes.run(job_env, side, tuning, beside=others, label=label)
             side.end()
 
         # Each side starts first by turns, and so gets the first of the GPU's memory.
         order = job_envs[:: (-1) ** (processes.number - 1)]
-        sides = {each: PairedProcess(each.side.name) for each in order}
-        self._waiting.append(_Pair(processes, sides))
-        self._tasks += [asyncio.create_task(run(*each)) for each in sides.items()]
+        sides = {
+            each: PairedProcess(each.side.name, partial(self._hold_if_done, processes, each))
+            for each in order
+        }
+        tasks = [asyncio.create_task(run(*each)) for each in sides.items()]
+        self._waiting.append(_Pair(processes, sides, tasks))
+
+    async def _hold_if_done(
+        self, processes: BenchmarkProcesses, job_env: JobEnvironment, side: PairedProcess
+    ) -> None:
+        """An exit is slow, and would disturb the next pair. So it is put off until the batch ends.
+
+        Only a process that has given all that the first pair gave is known to write no more.
+        """
+        first = side.plan.earlier
+        if self._is_one_pair or side.call_count != len(first.calls):
+            return
+        try:
+            seen = await processes.with_results(job_env, side, complete=True)
+        except JobError:
+            return
+        if seen.keys_in_files == first.keys_in_files:
+            side.end()
+            await self._may_exit.wait()
+
+    async def _wait_for_exits(self) -> None:
+        """A timed process that exits with an error has failed, whatever it wrote."""
+        self._may_exit.set()
+        await cancel(*(task for pair in self._waiting for task in pair.tasks))
+        for pair in self._timed:
+            for side, task in zip(pair.sides.values(), pair.tasks, strict=True):
+                await self._patience.for_one(side, task)
 
     async def _time(self, pair: _Pair) -> None:
         if self._begun is None:

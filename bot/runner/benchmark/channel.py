@@ -5,11 +5,11 @@ import json
 import os
 import uuid
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -61,6 +61,7 @@ class _Greeting(BaseModel):
     name: str = ""
     is_named: bool = False
     is_tuning: bool = False
+    is_exiting: bool = False
 
 
 @dataclass
@@ -82,9 +83,16 @@ class Call:
             raise CallEndedError from error
 
 
+class CallHandler(Protocol):
+    async def on_call(self, call: Call) -> None: ...
+
+    async def on_exit(self) -> None:
+        """A process that has made calls has run its script. It exits when this returns."""
+
+
 @dataclass
 class _Listener:
-    handle: Callable[[Call], Awaitable[None]]
+    handler: CallHandler
     tuning: asyncio.Lock
     names: Counter[str] = field(default_factory=Counter)
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
@@ -101,16 +109,20 @@ class _Listener:
                     writer.write(_line({}))
                     await reader.read(1)
                 return
+            if greeting.is_exiting:
+                await self.handler.on_exit()
+                writer.write(_line({}))
+                return
             self.names[name := greeting.name[:300]] += 1
             name += f" #{self.names[name]}" if self.names[name] > 1 else ""
-            await self.handle(Call(name, greeting.is_named, reader, writer))
+            await self.handler.on_call(Call(name, greeting.is_named, reader, writer))
 
 
 @asynccontextmanager
 async def listening(
     actual: JobFolders,
     seen: JobFolders,
-    handle: Callable[[Call], Awaitable[None]],
+    handler: CallHandler,
     tuning: asyncio.Lock,
 ) -> AsyncIterator[Path]:
     """Yields the folder with `flopgate_bench` and the socket, as the side's steps see it."""
@@ -120,7 +132,7 @@ async def listening(
     folder.chmod(0o755)
     files.create_shared(folder / "flopgate_bench.py", Path(flopgate_bench.__file__).read_text())
     files.create_shared(folder / "sitecustomize.py", _SITE_CUSTOMIZE)
-    listener, path = _Listener(handle, tuning), folder / flopgate_bench.SOCKET
+    listener, path = _Listener(handler, tuning), folder / flopgate_bench.SOCKET
     descriptor = os.open(folder, os.O_RDONLY)
     try:  # A socket's path has about 100 bytes at most.
         short = path if len(bytes(path)) < 100 else f"/proc/self/fd/{descriptor}/{path.name}"

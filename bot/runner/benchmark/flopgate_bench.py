@@ -7,6 +7,7 @@ the script has started CUDA or ROCm with it.
 
 from __future__ import annotations
 
+import atexit
 import functools
 import os
 import sys
@@ -29,6 +30,7 @@ Function = Callable[[], Any]
 Message = Any
 
 _is_in_a_call = _has_the_gpu = False
+_serving_pid = 0
 
 
 def measure(name: str, fn: Function) -> float:
@@ -98,7 +100,7 @@ class _Timer:
             self._calls = min(max(self._calls, 3 if seconds < BURST_SECONDS else 1), 12)
             _gpu_helpers(self._torch, self._torch.cuda.current_device())
             self._threads = [0, *_autograd_threads()] if sys.platform == "linux" else []
-        self.bursts = 4 if seconds > 0.05 else 8 if self._torch else 24
+        self.bursts = 4 if seconds > 0.05 else 6 if self._torch else 24
 
     def burst(self, cpu: int | None = None) -> None:
         if self._graph:
@@ -335,7 +337,8 @@ def _serve(
     greeting: Message, timer: _Timer, returned: Callable[[], list[float]], plain: Any
 ) -> None:
     """Does what the runner says, until it ends the call. Waiting takes no CPU and no GPU."""
-    global _is_in_a_call
+    global _is_in_a_call, _serving_pid
+    _serving_pid = os.getpid()
     connection, was_in_a_call, _is_in_a_call = _Connection(greeting), _is_in_a_call, True
     try:
         while True:
@@ -365,6 +368,23 @@ def _serve(
         _is_in_a_call = was_in_a_call
         _release_buffers()
         connection.close()
+
+
+def _before_exit() -> None:
+    """Python takes a second to exit, so the runner may have it wait and exit beside others."""
+    if _serving_pid != os.getpid():
+        return
+    try:
+        sys.stdout.flush()
+        torch = sys.modules.get("torch")
+        if torch and torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+            torch.cuda.empty_cache()
+        connection = _Connection({"is_exiting": True})
+        connection.receive()
+        connection.close()
+    except (Exception, SystemExit):  # It then exits at once, as it would have.
+        return
 
 
 def _wrap(original: Callable[..., Any], graph: bool) -> Callable[..., Any]:
@@ -517,3 +537,4 @@ def _install() -> None:
     """Every Python of a benchmark's `run` calls this as it starts."""
     if not any(isinstance(each, _ImportHook) for each in sys.meta_path):
         sys.meta_path.insert(0, _ImportHook())
+        atexit.register(_before_exit)  # The first to be registered runs last.

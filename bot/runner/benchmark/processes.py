@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bot.asyncutil import in_thread
@@ -31,13 +31,13 @@ class BenchmarkProcesses:
         """`cases` are those that the command is told of; none means all."""
         side = SideProcess(job_env.side.label, plan)
         await self.clear_results(job_env)
-        await self.run(job_env, side.time_alone, asyncio.Lock(), cases=cases)
+        await self.run(job_env, side, asyncio.Lock(), cases=cases)
         return await self.with_results(job_env, side, complete=not cases)
 
     async def run(
         self,
         job_env: JobEnvironment,
-        handle: Callable[[channel.Call], Awaitable[None]],
+        side: SideProcess,
         tuning: asyncio.Lock,
         *,
         cases: Sequence[str] = (),
@@ -56,7 +56,7 @@ class BenchmarkProcesses:
             variables.env.get(flopgate_bench.CHECKOUTS_VARIABLE, ""),
             *(str(e.workspace) for e in beside),
         ]
-        async with channel.listening(variables.actual, variables.seen, handle, tuning) as folder:
+        async with channel.listening(variables.actual, variables.seen, side, tuning) as folder:
             env = {
                 "FLOPGATE_ROUND": str(self.number),
                 flopgate_bench.FOLDER_VARIABLE: str(folder),

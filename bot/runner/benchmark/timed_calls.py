@@ -48,6 +48,10 @@ class Observation:
     calls: dict[str, TimedCall] = field(default_factory=dict)
     profiles: dict[str, list[Kernel]] = field(default_factory=dict)
 
+    @property
+    def keys_in_files(self) -> list[_Key]:
+        return [(each.case, each.metric) for each in self.from_files]
+
 
 class CallSources:
     """Which calls each measurement in the files may come from, going by one round."""

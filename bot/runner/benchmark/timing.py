@@ -48,7 +48,7 @@ class SideProcess:
     plan: CallPlan
     seen: Observation = field(default_factory=Observation)
 
-    async def time_alone(self, call: Call) -> None:
+    async def on_call(self, call: Call) -> None:
         if self.plan.skips(call.name):
             return await self.skip(call)
         if self.plan.task == "watch" and not call.is_named:
@@ -60,6 +60,9 @@ class SideProcess:
         for _ in range(max(1, bursts)):
             await call.order("burst")
         return self.record(call, await call.order("finish"))
+
+    async def on_exit(self) -> None:
+        """Alone, it has nothing to wait for."""
 
     async def skip(self, call: Call) -> None:
         await call.order("skip", returned=self.plan.earlier.calls[call.name].returned)
@@ -76,21 +79,27 @@ class SideProcess:
 class PairedProcess(SideProcess):
     """A side's process whose calls wait for the other side's."""
 
-    def __init__(self, label: str) -> None:
+    def __init__(self, label: str, at_exit: Callable[["PairedProcess"], Awaitable[None]]) -> None:
         super().__init__(label, CallPlan())
+        self._at_exit = at_exit
+        self.call_count = 0
         self.has_started = asyncio.Event()
         """It has come to its first call, or has ended without one."""
         self.waiting: asyncio.Queue[Call | None] = asyncio.Queue()
-        """None comes when the process has ended."""
+        """None comes when the process has no more to do."""
         self.is_busy = False
         self.overlapped = False
 
-    async def hand_over(self, call: Call) -> None:
+    async def on_call(self, call: Call) -> None:
+        self.call_count += 1
         self.overlapped |= self.is_busy
         self.is_busy = True
         self.waiting.put_nowait(call)
         self.has_started.set()
         await call.closed.wait()
+
+    async def on_exit(self) -> None:
+        await self._at_exit(self)
 
     def end(self) -> None:
         self.waiting.put_nowait(None)

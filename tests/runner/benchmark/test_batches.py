@@ -46,6 +46,33 @@ async def test_all_start_before_any_is_timed_and_each_pair_ends_before_the_next(
     assert "[head 2] kernel: 1040 us" in attempt.lines
 
 
+# It runs as Python exits, after the helper's own handler.
+LAST_WORDS = """
+class Last:
+    def __init__(self): self.log = os.open(os.environ["TRACE"], os.O_WRONLY | os.O_APPEND)
+    def __del__(self, write=os.write, line=f"{os.environ['FLOPGATE_ROUND']} {side} exits\\n"):
+        write(self.log, line.encode())
+last = Last()
+"""
+
+
+async def test_later_pairs_exit_together_when_the_last_has_been_timed(rig, in_batches):
+    await in_batches(UNEDITED + LAST_WORDS, {}, results="results.json")
+
+    events = [(number, name == "exits") for number, _, name in traced(rig)]
+    order = [event for event, _ in groupby(events[:-4])]
+    assert order == [("1", False), ("1", True), ("2", False), ("3", False)]
+    assert sorted(events[-4:]) == [("2", True), ("2", True), ("3", True), ("3", True)]
+
+
+async def test_a_process_that_fails_as_it_exits_fails_the_job(in_batches):
+    fails = 'raise SystemExit(3 * (side == "head" and os.environ["FLOPGATE_ROUND"] == "2"))'
+
+    result = (await in_batches(UNEDITED + fails, {}, results="results.json")).result
+
+    assert (result.outcome, "exited with code 3" in result.reason) == ("failed", True)
+
+
 async def test_a_pair_that_is_not_needed_is_stopped_before_it_computes(rig, in_batches):
     attempt = await in_batches(UNEDITED, {}, results="results.json")
 
@@ -74,7 +101,7 @@ PRINTS_ROWS = BY_ROUND.replace("rows = []", 'rows = []\nprint("name,GB/s", flush
 
 
 @pytest.mark.parametrize(
-    ("script", "redirect", "name"),
+    ("script", "rest", "name"),
     [
         (BY_ROUND, "", "results.json"),
         (PRINTS_ROWS, " > out.csv", "out.csv"),
@@ -85,11 +112,17 @@ PRINTS_ROWS = BY_ROUND.replace("rows = []", 'rows = []\nprint("name,GB/s", flush
             "",
             "results.json",
         ),
+        (
+            BY_ROUND.replace('open("results.json", "w")', 'out := open("results.json", "w")'),
+            "",
+            "results.json",
+        ),
+        (BY_ROUND, " && mv results.json out.json", "out.json"),
     ],
-    ids=["written at the end", "redirected, with a header", "opened at the start"],
+    ids=["at the end", "redirected", "opened at the start", "flushed by the exit", "by the shell"],
 )
-async def test_each_pair_is_judged_by_its_own_results(in_batches, script, redirect, name):
-    run = f"{sys.executable} bench.py{redirect}"
+async def test_each_pair_is_judged_by_its_own_results(in_batches, script, rest, name):
+    run = f"{sys.executable} bench.py{rest}"
 
     attempt = await in_batches(script, {"speed": "110"}, run=run, results=name)
 
