@@ -33,7 +33,7 @@ OUTPUT_FILE = ".flopgate-output"
 TIMEOUT_SECONDS = 86_400
 USUAL_ROUNDS = 4
 INTERRUPTED = 130
-_PROGRESS = re.compile(rb"(?:Benchmark, round (\d+)|Profile), head|Pair (\d+) is timed")
+_PROGRESS = re.compile(rb"Benchmark, round (\d+), head|Pair (\d+) is timed|==> Profile(?!, base)")
 _TIMED_CALL = re.compile(rb"do_bench|flopgate_bench")
 
 

@@ -122,6 +122,20 @@ def select_tree(root: Path, patterns: list[str]) -> SelectedPaths:
     return tree
 
 
+def changed_since(root: Path, since_ns: int) -> Iterator[str]:
+    """The files and links under `root` that were written after this time of the file system's."""
+    for name, is_folder in _walk(root, ""):
+        with _reading(name):
+            if not is_folder and (root / name).lstat().st_ctime_ns > since_ns:
+                yield name
+
+
+def now_ns(folder: Path) -> int:
+    """The time by the file system's clock, which lags behind the system's."""
+    (mark := folder / "now").touch()
+    return mark.stat().st_ctime_ns
+
+
 def leads_through_link(root: Path, patterns: list[str]) -> bool:
     """Whether a pattern names something below a linked folder."""
     folders = ((root / _literal_start(pattern)).parent for pattern in patterns)

@@ -71,6 +71,21 @@ async def test_an_editable_install_does_not_give_both_sides_the_working_tree(che
     assert "has no scripts/new.py, so it is given this one" in done.stderr
 
 
+@pytest.mark.parametrize(("module", "pairs"), [("", 1), ("# It may call do_bench.", 4)])
+async def test_a_script_that_times_by_itself_starts_no_batch(checkout, monkeypatch, module, pairs):
+    monkeypatch.setattr(
+        "bot.runner.benchmark.session.batch_size", lambda b, _: b.pairs_at_once or 4
+    )
+    (checkout / "own").mkdir()
+    (checkout / "own/helpers.py").write_text(module)
+    (checkout / "own/sum.py").write_text("print('BenchmarkSum-8 1000 1234.5 ns/op')")
+
+    done = await bench("--verbose", "--results", "-", "--", sys.executable, "own/sum.py")
+
+    assert (done.exit_code, "ran separately" in done.stdout) == (0, True), done.output
+    assert ("==> Benchmark, pairs 1 to 4" in done.stderr) == (pairs == 4)
+
+
 async def test_any_commands_output_can_be_judged(checkout):
     script = "echo 'BenchmarkSum-8 1000 1234.5 ns/op ${{ x }}' | cut -c1-32; echo PASS"
 

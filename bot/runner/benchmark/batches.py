@@ -13,12 +13,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import psutil
 
 from bot.asyncutil import cancel, first_of, in_thread, uninterrupted
 from bot.pipeline.spec import BenchmarkSpec
+from bot.runner import files
 from bot.runner.benchmark.processes import BenchmarkProcesses
+from bot.runner.benchmark.results_files import ResultsFiles
 from bot.runner.benchmark.timed_calls import Observation
 from bot.runner.benchmark.timing import (
     CallPlan,
@@ -58,6 +61,14 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class DamagedFilesError(ProcessFailedError):
+    """A batch failed while it started, and its processes may have spoiled these sides' files."""
+
+    def __init__(self, cause: str, job_envs: set[JobEnvironment]) -> None:
+        super().__init__(cause)
+        self.job_envs = job_envs
+
+
 @dataclass(frozen=True)
 class _Pair:
     processes: BenchmarkProcesses
@@ -71,38 +82,43 @@ class Batch:
     It raises InterleavingError for any failure, which separate rounds then have to explain.
     """
 
-    def __init__(self, size: int, on_meeting: Callable[[], Awaitable[None]]) -> None:
-        self.pair_seconds = 0.0
-        """How long the last pair took, without its start."""
-        self._is_one_pair = size == 1
-        self._on_meeting = on_meeting
-        self._waiting: deque[_Pair] = deque()
-        self._timed: list[_Pair] = []
-        self._may_exit = asyncio.Event()
-        self._patience = Patience()
-        self._begun: dict[JobEnvironment, dict[str, bytes]] | None = None
-        """The results files as they were when every process had come to its first call."""
-
-    @classmethod
-    @asynccontextmanager
-    async def started(
-        cls,
+    def __init__(
+        self,
         rounds: Sequence[BenchmarkProcesses],
         job_envs: Sequence[JobEnvironment],
         on_meeting: Callable[[], Awaitable[None]],
-    ) -> AsyncIterator["Batch"]:
-        """One pair for each round. Those that still wait at the end are stopped."""
-        batch, tuning = cls(len(rounds), on_meeting), asyncio.Lock()
-        for each in job_envs:
+    ) -> None:
+        """One pair for each round. The head comes first."""
+        self.pair_seconds = 0.0
+        """How long the last pair took, without its start."""
+        self._rounds, self._job_envs, self._on_meeting = rounds, job_envs, on_meeting
+        self._is_one_pair = len(rounds) == 1
+        self._waiting: deque[_Pair] = deque()
+        self._timed: list[_Pair] = []
+        self._tuning, self._may_exit = asyncio.Lock(), asyncio.Event()
+        self._patience = Patience()
+        self._started_ns = 0
+        self._begun: dict[JobEnvironment, dict[str, bytes]] = {}
+        """The results files as they were when every process had come to its first call."""
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Self]:
+        """The pairs that still wait at the end are stopped."""
+        for each in self._job_envs:
             with _failure_of(each.side.name):
-                await rounds[0].clear_results(each)
+                await self._rounds[0].clear_results(each)
+        self._started_ns = files.now_ns(self._job_envs[0].scratch)
         try:
-            for processes in rounds:
-                batch._start(processes, job_envs, tuning)
-            yield batch
-            await batch._wait_for_exits()
+            self._waiting.extend(map(self._start, self._rounds))
+            yield self
+            await self._wait_for_exits()
+        except ProcessFailedError as error:
+            if self._begun or self._is_one_pair:
+                raise
+            await cancel(*self._tasks)
+            raise DamagedFilesError(str(error), await self._damaged()) from error
         finally:
-            await uninterrupted(cancel(*batch._tasks))
+            await uninterrupted(cancel(*self._tasks))
 
     @property
     def pairs_left(self) -> int:
@@ -123,36 +139,35 @@ class Batch:
         for job_env, side in pair.sides.items():
             with _failure_of(side.label):
                 seen[job_env] = await pair.processes.with_results(job_env, side, complete=True)
+                begun = self._begun.get(job_env, {})
+                if name := await in_thread(self._results(job_env).overlapped, begun):
+                    raise ProcessFailedError(f"their lines overlap in {name}")
         return seen
 
-    def _start(
-        self,
-        processes: BenchmarkProcesses,
-        job_envs: Sequence[JobEnvironment],
-        tuning: asyncio.Lock,
-    ) -> None:
+    def _start(self, processes: BenchmarkProcesses) -> _Pair:
         async def run(job_env: JobEnvironment, side: PairedProcess) -> None:
-            others = [each for each in job_envs if each is not job_env]
+            others = [each for each in self._job_envs if each is not job_env]
             label = side.label if self._is_one_pair else f"{side.label} {processes.number}"
             with _failure_of(side.label):
-                await processes.run(job_env, side, tuning, beside=others, label=label)
+                await processes.run(job_env, side, self._tuning, beside=others, label=label)
             side.end()
 
         # Each side starts first by turns, and so gets the first of the GPU's memory.
-        order = job_envs[:: (-1) ** (processes.number - 1)]
+        order = self._job_envs[:: (-1) ** (processes.number - 1)]
         sides = {
             each: PairedProcess(each.side.name, partial(self._hold_if_done, processes, each))
             for each in order
         }
         tasks = [asyncio.create_task(run(*each)) for each in sides.items()]
-        self._waiting.append(_Pair(processes, sides, tasks))
+        return _Pair(processes, sides, tasks)
 
     async def _hold_if_done(
         self, processes: BenchmarkProcesses, job_env: JobEnvironment, side: PairedProcess
     ) -> None:
         """An exit is slow, and would disturb the next pair. So it is put off until the batch ends.
 
-        Only a process that has given all that the first pair gave is known to write no more.
+        Only a process that has given all that the first pair gave is known to write no more. So
+        the first pair itself, which has no earlier calls, always exits at once.
         """
         first = side.plan.earlier
         if self._is_one_pair or side.call_count != len(first.calls):
@@ -174,25 +189,57 @@ class Batch:
                 await self._patience.for_one(side, task)
 
     async def _time(self, pair: _Pair) -> None:
-        if self._begun is None:
-            await self._wait_for_all(pair)
-        else:
-            for job_env, side in pair.sides.items():
-                with _failure_of(side.label):
-                    await pair.processes.clear_results(job_env, self._begun[job_env])
-        started = time.monotonic()
-        await PairTimer([*pair.sides.values()], self._on_meeting, self._patience).run()
+        timer = PairTimer([*pair.sides.values()], self._on_meeting, self._patience)
+        if is_first := len(self._timed) == 1:
+            await self._wait_for_all()
+        for job_env in () if is_first else self._job_envs:
+            with _failure_of(job_env.side.name):
+                await pair.processes.clear_results(job_env, self._begun[job_env])
+        started, head = time.monotonic(), pair.sides[self._job_envs[0]]
+        # Both sides of a later pair may wait for something that an earlier one still holds.
+        await (timer.run() if is_first else self._patience.for_one(head, timer.run()))
         self.pair_seconds = time.monotonic() - started
 
-    async def _wait_for_all(self, first: _Pair) -> None:
+    async def _wait_for_all(self) -> None:
         """A process that is still starting would disturb the timing."""
-        sides = [side for pair in (first, *self._waiting) for side in pair.sides.values()]
+        if self._is_one_pair:
+            return
+        sides = [side for pair in (*self._timed, *self._waiting) for side in pair.sides.values()]
         await self._patience.for_all(sides, [side.has_started.wait() for side in sides])
-        self._begun = {}
-        for job_env, side in first.sides.items() if self._waiting else ():
-            with _failure_of(side.label):
-                written = await first.processes.results_files(job_env)
+        for job_env in self._job_envs:
+            if name := await self._written_at_start(job_env):
+                raise ProcessFailedError(f"the script writes {name} before its first timed call")
+        for job_env in self._job_envs:
+            with _failure_of(job_env.side.name):
+                written = await self._rounds[0].results_files(job_env)
                 self._begun[job_env] = await in_thread(dict, written.contents())
+
+    async def _written_at_start(self, job_env: JobEnvironment) -> str | None:
+        """A file in the checkout, which another process may have read when half of it was there."""
+
+        def find() -> str | None:
+            own = self._results(job_env).names()
+            names = files.changed_since(job_env.workspace, self._started_ns)
+            return next((e for e in names if e not in own and "__pycache__/" not in e), None)
+
+        try:
+            return await in_thread(find)
+        except JobError:
+            return "files that cannot be read"
+
+    async def _damaged(self) -> set[JobEnvironment]:
+        """A baseline that failed counts too, or a file outside its checkout could lose it."""
+        failed = {
+            job_env
+            for pair in (*self._timed, *self._waiting)
+            for job_env, task in zip(pair.sides, pair.tasks, strict=True)
+            if not task.cancelled() and task.exception()
+        }
+        wrote = {each for each in self._job_envs if await self._written_at_start(each)}
+        return wrote | (failed - {self._job_envs[0]})
+
+    def _results(self, job_env: JobEnvironment) -> ResultsFiles:
+        return ResultsFiles(self._rounds[0].benchmark, job_env)
 
     async def _first_failure(self) -> None:
         """Raises it, and never returns."""

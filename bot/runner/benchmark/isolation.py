@@ -302,10 +302,7 @@ class SideIsolation:
                 )
 
     async def _start_watching(self) -> None:
-        """Takes the time from the file system's clock, which lags behind the system's."""
-        mark = self._head.scratch / "now"
-        mark.touch()
-        self._since_ns = mark.stat().st_ctime_ns
+        self._since_ns = files.now_ns(self._head.scratch)
         if not all(side.was_set_up for side in self._sides.values()):
             self._docker_names = await docker_names.list_names(self._engine)
 

@@ -64,6 +64,14 @@ class ResultsFiles:
                 else:
                     os.unlink(own_name, dir_fd=folder)
 
+    def overlapped(self, begun: Mapping[str, bytes]) -> str | None:
+        """A file in which a process did not go on from where `begun` ends."""
+        for name, data in self.contents() if begun else ():
+            start = begun.get(name, b"")
+            if not data.startswith(start) or (name in begun and data[len(start) :][:1] == b"\0"):
+                return name
+        return None
+
     @contextmanager
     def _folder_of(self, name: str) -> Iterator[int]:
         try:

@@ -13,7 +13,7 @@ from bot.pipeline.spec import BenchmarkSpec
 from bot.protocol import BaselineReport
 from bot.results import Comparison, Measurement, Round, Rules, compare
 from bot.runner import files
-from bot.runner.benchmark.batches import Batch, batch_size
+from bot.runner.benchmark.batches import Batch, DamagedFilesError, batch_size
 from bot.runner.benchmark.causes import differences
 from bot.runner.benchmark.isolation import IsolationError, SideIsolation
 from bot.runner.benchmark.processes import BenchmarkProcesses
@@ -85,9 +85,7 @@ class BenchmarkSession:
 
     async def run(self) -> list[BaselineReport]:
         await self._isolation.after_head_steps()
-        for baseline in self._wanted():
-            async with self._tolerating(baseline, "does not build"):
-                await self._isolation.set_up(baseline.job_env)
+        await self._set_up(self._wanted())
         self._end = time.monotonic() + 60 * (self._benchmark.max_minutes or math.inf)
         self._batch_size = min(batch_size(self._benchmark, self._head), self._benchmark.max_rounds)
         while True:
@@ -130,14 +128,23 @@ class BenchmarkSession:
         """
         cause = str(error).rstrip(".")
         if self._batch_size > 1 and isinstance(error, ProcessFailedError):
-            self._head.job_log.info(f"The pairs now start one at a time, since {cause}.")
+            self._note = f"The pairs started one at a time, since {cause}."
         else:
             self._note = f"The sides could not take turns, and ran separately: {cause}."
-            self._head.job_log.report("notice", self._note)
             self._interleaves = False
+        self._head.job_log.report("notice", self._note)
         self._batch_size, self.head_rounds = 1, []
         self._baselines = [_Baseline(each.job_env, each.unavailable) for each in self._baselines]
         await self._isolation.after_failed_pair()
+        damaged = error.job_envs if isinstance(error, DamagedFilesError) else set()
+        if self._head in damaged:
+            await self._isolation.set_up(self._head)
+        await self._set_up([each for each in self._wanted() if each.job_env in damaged])
+
+    async def _set_up(self, baselines: list[_Baseline]) -> None:
+        for baseline in baselines:
+            async with self._tolerating(baseline, "does not build"):
+                await self._isolation.set_up(baseline.job_env)
 
     def usable_baselines(self) -> list[JobEnvironment]:
         return [baseline.job_env for baseline in self._baselines if not baseline.unavailable]
@@ -167,29 +174,32 @@ class BenchmarkSession:
             await self._add_round(baseline, {baseline.job_env: base, self._head: head}, None)
 
     async def _run_batches(self) -> None:
-        for baseline in self._wanted():
-            done = len(baseline.rounds)
-            numbers = range(done + 1, min(done + self._batch_size, self._benchmark.max_rounds) + 1)
-            rounds = [self._processes(number, f"Benchmark, pair {number}") for number in numbers]
-            async with self._batch(baseline, rounds) as batch:
+        later = len(wanted := self._wanted())
+        for baseline in wanted:
+            later -= 1
+            started, first = time.monotonic(), len(baseline.rounds) + 1
+            last = min(first + self._batch_size - 1, self._benchmark.max_rounds)
+            rounds = [self._processes(n, f"Benchmark, pair {n}") for n in range(first, last + 1)]
+            title = f"Benchmark, pairs {first} to {last}" if last > first else rounds[0].title
+            async with self._batch(baseline, rounds, title) as batch:
                 while baseline.is_wanted:
                     await self._time_pair(baseline, batch)
-                    if not (batch.pairs_left and self._has_time(batch.pair_seconds)):
+                    # The baselines that come later need as long as this one has had.
+                    needed = batch.pair_seconds + later * (time.monotonic() - started)
+                    if not (batch.pairs_left and self._has_time(needed)):
                         break
                     await self._judge(baseline, final=False)
-                if batch.pairs_left:
-                    self._head.job_log.info("The pairs that still wait are not needed.")
 
     @asynccontextmanager
     async def _batch(
-        self, baseline: _Baseline, rounds: list[BenchmarkProcesses]
+        self, baseline: _Baseline, rounds: list[BenchmarkProcesses], title: str
     ) -> AsyncIterator[Batch]:
         job_envs = [self._head, baseline.job_env]
-        async with (
-            self._isolation.measuring_together(job_envs) as on_meeting,
-            Batch.started(rounds, job_envs, on_meeting) as batch,
-        ):
-            yield batch
+        async with self._isolation.measuring_together(job_envs) as on_meeting:
+            # Whatever fails here is tried again in another way, or is only a profile.
+            with self._head.job_log.step(title, is_excused=lambda: True):
+                async with Batch(rounds, job_envs, on_meeting).running() as batch:
+                    yield batch
 
     async def _time_pair(self, baseline: _Baseline, batch: Batch) -> None:
         cases = {*baseline.in_doubt} if baseline.sources else None
@@ -288,7 +298,7 @@ class BenchmarkSession:
     ) -> dict[JobEnvironment, Observation]:
         processes = self._processes(len(baseline.rounds) + 1, "Profile")
         if self._interleaves:
-            async with self._batch(baseline, [processes]) as batch:
+            async with self._batch(baseline, [processes], processes.title) as batch:
                 return await self._run_pair(baseline, batch, calls, "profile")
         seen = {}
         for job_env, earlier in baseline.first.items():

@@ -45,7 +45,7 @@ class StepCall:
     take_stdout: Callable[[str], Awaitable[None]] | None = None
     """Gets the standard output of a step that passes, in place of the log."""
     label: str = ""
-    """Starts each line in the log, where another step writes at the same time."""
+    """For one of several that run at once, and share a step in the log. It starts each line."""
 
 
 @dataclass
@@ -77,7 +77,8 @@ class StepRunner:
 
     async def run(self, call: StepCall) -> None:
         title = await in_thread(self._title, call.step)
-        with self.job_log.step(title, partial(self._tolerates_failure, call.step)):
+        own_step = self.job_log.step(title, partial(self._tolerates_failure, call.step))
+        with contextlib.nullcontext() if call.label else own_step:
             await self._execute(call, title)
 
     async def _execute(self, call: StepCall, title: str) -> None:

@@ -13,16 +13,12 @@ class LogTimer:
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock, self._origin = clock, clock()
-        self._running: list[str] = []
+        self.current_step = ""
         self._size = 0
         self._steps: list[Step] = []
         self._interval = 1
         self._stamps: dict[int, tuple[int, int]] = {}
         """For each interval with output, the offset and the second of its first."""
-
-    @property
-    def current_step(self) -> str:
-        return self._running[-1] if self._running else ""
 
     @property
     def steps(self) -> list[Step]:
@@ -47,7 +43,7 @@ class LogTimer:
     def step(self, name: str, is_excused: Callable[[], bool] = bool) -> Iterator[None]:
         offset, start = self._size, self._elapsed()
         outcome: StepOutcome = "cancelled"
-        self._running.append(name)
+        outer, self.current_step = self.current_step, name
         try:
             yield
             outcome = "passed"
@@ -57,7 +53,7 @@ class LogTimer:
                 outcome = "excused" if is_excused() else outcome
             raise
         finally:
-            self._running.remove(name)
+            self.current_step = outer
             seconds = round(self._elapsed() - start, 3)
             self._steps.append(Step(name=name, outcome=outcome, offset=offset, seconds=seconds))
             if len(self._steps) > MAX_STEPS:  # A benchmark's rounds must not push out a failure.

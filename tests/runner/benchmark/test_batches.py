@@ -22,7 +22,7 @@ from tests.runner.benchmark.test_interleaving import (  # noqa: F401
 )
 
 SLOWER = {"steady": "unchanged", "kernel": "regressed"}
-ONE_AT_A_TIME = "The pairs now start one at a time, since"
+ONE_AT_A_TIME = "Notice: The pairs started one at a time, since"
 # Each pair's figures differ, so that one pair's results cannot pass for another's.
 DRIFT = 'speed *= 1 + int(os.environ["FLOPGATE_ROUND"]) / 700 * (side == "head")'
 BY_ROUND = UNEDITED.replace("rows = []", f"rows = []\n{DRIFT}")
@@ -78,7 +78,8 @@ async def test_a_pair_that_is_not_needed_is_stopped_before_it_computes(rig, in_b
 
     assert (attempt.result.outcome, report_of(attempt).comparison.rounds) == ("passed", 3)
     assert {number for number, _, _ in traced(rig)} == {"1", "2", "3"}
-    assert "The pairs that still wait are not needed." in attempt.lines
+    steps = [(step.name, step.outcome) for step in attempt.result.steps if "Bench" in step.name]
+    assert steps == [("Benchmark, pairs 1 to 4", "passed")]
 
 
 async def test_no_more_pairs_start_than_may_be_timed(rig, in_batches):
@@ -145,10 +146,13 @@ async def test_a_pair_that_writes_nothing_is_not_given_the_results_of_the_last(i
 async def test_results_that_mix_the_pairs_of_a_batch_are_not_believed(in_batches):
     mixes = """
 print(rows[1]["value"], file=raw, flush=True)
-values = [float(line) for line in open("raw.txt")]
+values = [float(line) for line in open(temp + "/raw.txt")]
 rows[1]["value"] = sum(values) / len(values)
 json.dump("""
-    script = BY_ROUND.replace("rows = []", 'rows = []\nraw = open("raw.txt", "a"); raw.truncate(0)')
+    script = BY_ROUND.replace(
+        "rows = []",
+        'rows = []\nraw = open(temp + "/raw.txt", "a"); raw.truncate(0)',
+    )
 
     attempt = await in_batches(
         script.replace("\njson.dump(", mixes), {"speed": "110"}, results="results.json"
@@ -162,13 +166,68 @@ json.dump("""
 async def test_pairs_that_do_not_fit_together_start_one_at_a_time(in_batches, monkeypatch, flag):
     if not flag:
         monkeypatch.setattr(timing, "PATIENCE_SECONDS", 2)
-    lock = f'import fcntl\nfcntl.flock(held := open("lock", "w"), fcntl.LOCK_EX {flag})'
+    lock = f'import fcntl\nfcntl.flock(held := open(temp + "/lock", "w"), fcntl.LOCK_EX {flag})'
 
     attempt = await in_batches(before_the_calls(lock), {"speed": "150"})
 
-    assert ONE_AT_A_TIME in attempt.log
     report = report_of(attempt)
-    assert (verdicts(attempt), report.comparison.interleaved, report.note) == (SLOWER, True, None)
+    assert (verdicts(attempt), report.comparison.interleaved) == (SLOWER, True)
+    assert report.note.startswith("The pairs started one at a time, since ")
+
+
+@pytest.mark.parametrize("longer", ["1", "2"])
+async def test_lines_that_overlap_in_a_shared_file_are_not_believed(in_batches, longer):
+    greets = f'print("started", "." * (os.environ["FLOPGATE_ROUND"] == "{longer}"), flush=True)'
+    script = UNEDITED.replace("rows = []", f"rows = []\n{greets}").replace(
+        'json.dump(rows, open("results.json", "w"))',
+        """for row in rows[::-1]: print(f"Benchmark_{row['name']} 9 {row['value']} MB/s")""",
+    )
+
+    attempt = await in_batches(
+        script, {"speed": "150"}, run=f"{sys.executable} bench.py > out.txt", results="out.txt"
+    )
+
+    assert f"{ONE_AT_A_TIME} their lines overlap in out.txt." in attempt.lines
+    assert sorted(verdicts(attempt).values()) == ["regressed", "unchanged"]
+
+
+# What it writes depends on who else is running, as a file that is read when half written does.
+CACHES = """
+import fcntl
+held = open(temp + "/lock", "w")
+try: fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+except OSError: open({path}, "w").write("0.5")
+if os.path.exists({path}): {use}"""
+
+
+async def test_a_side_whose_processes_write_in_the_checkout_is_set_up_again(in_batches):
+    use = 'speed *= float(open("inputs").read() or 1) if side == "head" else 1'
+    script = before_the_calls(CACHES.format(path='"inputs"', use=use))
+
+    attempt = await in_batches(script, {"speed": "150"})
+
+    assert f"{ONE_AT_A_TIME} the script writes inputs before its first timed call." in attempt.lines
+    assert verdicts(attempt) == SLOWER
+
+
+async def test_a_baseline_is_not_lost_to_a_file_that_its_batch_spoiled(in_batches):
+    path = 'os.path.expanduser("~/inputs")'
+    script = before_the_calls(CACHES.format(path=path, use='assert side == "head"'))
+
+    attempt = await in_batches(script, {"speed": "150"})
+
+    assert ONE_AT_A_TIME in attempt.log
+    assert verdicts(attempt) == SLOWER
+
+
+async def test_a_lock_that_only_an_exit_releases_does_not_hang_the_batch(in_batches, monkeypatch):
+    monkeypatch.setattr(timing, "PATIENCE_SECONDS", 3)
+    monkeypatch.setattr(timing, "PATIENCE_FACTOR", 0)
+    locks = 'import fcntl; fcntl.flock(log := open("history", "a"), fcntl.LOCK_EX)'
+
+    attempt = await in_batches(MEASURED + locks, {"speed": "150"})
+
+    assert (ONE_AT_A_TIME in attempt.log, verdicts(attempt)) == (True, SLOWER)
 
 
 async def test_sides_that_disagree_go_straight_to_separate_rounds(in_batches):
@@ -185,7 +244,7 @@ async def test_a_shared_program_is_noticed_though_the_batch_that_wrote_it_failed
     builds = """
 import fcntl, sys
 if not os.path.exists(sys.argv[1]): open(sys.argv[1], "w").write("#!/bin/sh\\n" + side)
-fcntl.flock(held := open("lock", "w"), fcntl.LOCK_EX | fcntl.LOCK_NB)"""
+fcntl.flock(held := open(temp + "/lock", "w"), fcntl.LOCK_EX | fcntl.LOCK_NB)"""
 
     attempt = await in_batches(
         before_the_calls(builds), {}, run=f"{sys.executable} bench.py {shared}/tool"

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("home")
 # Its clock moves only by `work`, so that a test's verdict does not depend on the machine's load.
 CLOCK = """
 import os, time
-now, side = 0.0, os.environ["FLOPGATE_SIDE"]
+now, side, temp = 0.0, os.environ["FLOPGATE_SIDE"], os.environ["RUNNER_TEMP"]
 time.perf_counter = lambda: now
 def trace(text):
     with open(os.environ["TRACE"], "a") as file:
