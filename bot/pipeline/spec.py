@@ -19,6 +19,7 @@ JobCapability = Literal[
     "artifacts.if-no-files-found",
     "artifacts.when",
     "benchmark.interleave",
+    "benchmark.pairs-at-once",
     "cache.restore-keys",
     "container.ports",
     "shards",
